@@ -1,0 +1,38 @@
+"""Recover the hidden factors behind a recording, one factor per column, without labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unbraid._errors import DivergenceError, InputError, UnbraidWarning
+from unbraid._version import __version__
+
+if TYPE_CHECKING:
+    from unbraid import losses, metrics
+    from unbraid._load import load
+    from unbraid.ica import ContrastiveICA
+
+__all__ = [
+    "ContrastiveICA",
+    "DivergenceError",
+    "InputError",
+    "UnbraidWarning",
+    "__version__",
+    "load",
+    "losses",
+    "metrics",
+]
+
+# Imported on first use: torch takes seconds to load, and `unbraid --help` does not need it.
+_HOMES = {"ContrastiveICA": "unbraid.ica", "load": "unbraid._load"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"unbraid.{name}")
+    raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

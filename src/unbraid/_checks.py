@@ -1,0 +1,129 @@
+"""Checks of arguments and arrays that several parts share. Free of torch, so quick to import."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from unbraid._errors import InputError
+
+_CELLS_AT_ONCE = 2**22
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {quoted(choices)}, but is {value!r}.")
+    return value
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, but is {value!r}.")
+    return int(value)
+
+
+def check_positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number above 0, but is {value!r}.")
+    return float(value)
+
+
+def check_betas(beta: Any, n_axes: int) -> tuple[float, ...]:
+    """One exponent per axis, from one for all or one for each."""
+    if getattr(beta, "requires_grad", False):
+        raise InputError("beta gets no gradient here. Pass plain numbers, or beta.detach().")
+    if hasattr(beta, "tolist"):
+        beta = beta.tolist()
+    if not isinstance(beta, list | tuple):
+        return (check_positive("beta", beta),) * n_axes
+    if len(beta) != n_axes:
+        raise InputError(
+            f"beta has {len(beta)} entries for {n_axes} axes. Give one number, or one per axis."
+        )
+    return tuple(check_positive("Each beta", entry) for entry in beta)
+
+
+def check_lengths(lengths: Any, n_rows: int, name: str = "lengths") -> list[int]:
+    """The lengths of recordings that lie end to end in ``n_rows`` rows."""
+    counts = as_real_array(lengths, name)
+    whole = counts.ndim == 1 and np.isfinite(counts).all() and (counts == counts.round()).all()
+    if not whole or (counts < 1).any():
+        raise InputError(f"{name} must be a list of whole numbers above 0, one per recording.")
+    listed = [int(count) for count in counts]
+    if sum(listed) != n_rows:
+        raise InputError(
+            f"{name} adds up to {sum(listed)}, but there are {n_rows} rows. Give the number of "
+            "rows of each recording, in order."
+        )
+    return listed
+
+
+def as_real_array(data: Any, name: str) -> np.ndarray:
+    """An array, memmap, tensor, DataFrame or nested list as real numbers; a view if it can be."""
+    if hasattr(data, "toarray") or getattr(data, "is_sparse", False):
+        raise InputError(f"{name} is sparse. Make it dense first, with .toarray() or .to_dense().")
+    if hasattr(data, "detach"):
+        tensor = data.detach().cpu()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy lacks bfloat16
+        data = (tensor.float() if narrow else tensor).numpy()
+    elif hasattr(data, "columns") and hasattr(data, "iloc"):
+        data = _frame_to_array(data, name)
+    elif isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        data = np.where(data.mask, np.nan, data.data)
+    try:
+        array = np.asarray(data)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise InputError(
+            f"Complex data not supported: give the real and imaginary parts of {name} as channels."
+        )
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+    return array
+
+
+def _frame_to_array(frame: Any, name: str) -> np.ndarray:
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    for position, kind in enumerate(kinds):
+        column = frame.iloc[:, position]
+        if kind not in "biuf" and column.infer_objects().dtype.kind not in "biuf":
+            raise InputError(
+                f"Column {column.name!r} of {name} holds {column.dtype}, not real numbers. "
+                "Drop it, or make it the index."
+            )
+    array = frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan) if array.dtype == object else array
+
+
+def check_finite(array: np.ndarray, name: str, channels: Sequence[str] | None = None) -> None:
+    """Refuse a table that holds NaN or infinity, with the place of the first."""
+    if array.dtype.kind != "f":
+        return
+    for rows in row_chunks(*array.shape):
+        finite = np.isfinite(array[rows])
+        if not finite.all():
+            row, column = divmod(int(finite.argmin()), array.shape[1])
+            found = "NaN" if np.isnan(array[rows.start + row, column]) else "infinity"
+            label = "" if channels is None else f" ({channels[column]!r})"
+            raise InputError(
+                f"{name} has {found} at row {rows.start + row}, channel {column}{label}, counting "
+                "from 0. Fill such values in, or split the recording around them."
+            )
+
+
+def row_chunks(n_rows: int, n_columns: int) -> Iterable[slice]:
+    """Slices of a table, each small enough to copy."""
+    height = max(1, _CELLS_AT_ONCE // max(1, n_columns))
+    return (slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height))
+
+
+def quoted(names: Iterable[object], most: int = 10) -> str:
+    """Names for a message: ``'a', 'b' and 3 more``."""
+    listed = [repr(str(name)) for name in names]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

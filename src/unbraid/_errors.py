@@ -1,0 +1,13 @@
+"""The exceptions and the warning that unbraid raises on purpose."""
+
+
+class InputError(ValueError):
+    """Data, a file or an argument cannot be used. The message gives the cause and a remedy."""
+
+
+class DivergenceError(RuntimeError):
+    """Training reached NaN or infinity, so there is no model."""
+
+
+class UnbraidWarning(UserWarning):
+    """The work goes on, but something about the input or the result deserves a look."""

@@ -1,0 +1,92 @@
+"""The arithmetic of the CPU kernel, on SIMD tiles.
+
+A call into libm would handle one float at a time, so exp and log are polynomials here, each good
+to about two float32 roundings.
+"""
+
+from collections.abc import Callable
+from math import e, log2, sqrt
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from unbraid._kernels.simd import Vector, elementwise
+
+TINY, LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+# Weights under 2 ** NEGLIGIBLE become zero: as denormals they would slow every later product.
+NEGLIGIBLE = -80.0
+# Adding this rounds a float32 to an integer, and leaves that, plus the exponent's bias, in the
+# lowest bits.
+_ROUNDER = 1.5 * 2**23 + 127
+
+
+def _polynomial(
+    function: Callable[[np.ndarray], np.ndarray], low: float, high: float, degree: int
+) -> Callable[[Vector], Vector]:
+    fit = Chebyshev.interpolate(function, degree, domain=[low, high]).convert(kind=Polynomial)
+
+    def horner(x: Vector) -> Vector:
+        total = x.constant(fit.coef[-1])
+        for coefficient in fit.coef[-2::-1]:
+            total = total.mul_add(x, coefficient)
+        return total
+
+    return horner
+
+
+_exp2_of_fraction = _polynomial(np.exp2, -0.5, 0.5, degree=5)
+_log1p_over_x = _polynomial(lambda x: np.log1p(x) / x, 0, 1, degree=7)
+_log2_1p_over_x = _polynomial(lambda x: np.log2(1 + x) / x, sqrt(0.5) - 1, sqrt(2) - 1, degree=7)
+
+
+def _exp2(x: Vector, lowest: float = NEGLIGIBLE) -> Vector:
+    """``2 ** x`` for x up to 127."""
+    rounded = x + _ROUNDER
+    value = _exp2_of_fraction(x - (rounded - _ROUNDER)) * rounded.low_bits_as_exponent()
+    return x.if_below(lowest, 0, value)
+
+
+def power(size: Vector, exponent: Vector) -> Vector:
+    """``size ** exponent``, but 0 at 0 whatever the exponent, and never infinite."""
+    mantissa, binade = size.split_exponent()
+    logarithm = _log2_1p_over_x(mantissa - 1).mul_add(mantissa - 1, binade)
+    return size.if_below(TINY, 0, _exp2((logarithm * exponent).at_most(127), lowest=-126))
+
+
+add = elementwise(lambda left, right: left + right)
+mul_add = elementwise(lambda left, right, addend: left.mul_add(right, addend))
+minimum = elementwise(lambda left, right: left.at_most(right))
+
+
+@elementwise
+def exp_of_shortfall(delta: Vector, least: Vector, rate: Vector) -> Vector:
+    """``exp(-rate * (delta - least))``."""
+    return _exp2((least - delta) * (rate * log2(e)))
+
+
+@elementwise
+def exp_of_minus_size(delta: Vector) -> Vector:
+    return _exp2(abs(delta) * -log2(e))
+
+
+@elementwise
+def add_softplus(total: Vector, delta: Vector, small: Vector) -> Vector:
+    """``total + log(1 + exp(-delta))``, given ``small = exp(-|delta|)``."""
+    return _log1p_over_x(small).mul_add(small, total - delta.at_most(0))
+
+
+@elementwise
+def sigmoid_of_minus(delta: Vector, small: Vector) -> Vector:
+    """``1 / (1 + exp(delta))``, given ``small = exp(-|delta|)``."""
+    return delta.if_below(0, 1, small) / (small + 1)
+
+
+@elementwise
+def zero_if_excluded(delta: Vector) -> Vector:
+    return delta.constant(LARGEST).if_below(delta, 0, delta)
+
+
+@elementwise
+def rescale(weight: Vector, factor: Vector) -> Vector:
+    scaled = weight * factor
+    return abs(scaled).if_below(2.0**-110, 0, scaled)

@@ -1,0 +1,230 @@
+"""The compiled all-pairs loop. Importing this module compiles it, or loads it from the disk cache.
+
+For ROWS anchors at a time: fill their rows of delta, turn those into weights (the derivatives of
+the rows' values in delta) in place, and add both sides' gradients. Nothing of size B x M exists.
+
+Numba refreshes its cache when this file changes, but not when a module that it imports does:
+after editing one of those, touch this file.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from math import exp, log, log1p
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from unbraid._kernels import formulas, simd
+from unbraid._kernels.axes import CHUNK, add_pulls, add_terms
+from unbraid._kernels.problem import Reduction
+from unbraid._kernels.simd import LANES, ROWS, TILE
+
+Floats = np.ndarray  # flat float32
+
+_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def _entry_point(signature: str) -> Callable[[Callable[..., None]], Any]:
+    def compile_now(function: Callable[..., None]) -> Any:
+        compiled = njit(error_model="numpy", nogil=True)(function)
+        with suppress(RuntimeError):  # no folder is writable: compile on every first use
+            compiled.enable_caching()
+        compiled.compile(signature)
+        compiled.disable_compile()
+        return compiled
+
+    return compile_now
+
+
+@_inner
+def _fill(
+    rows: Floats,
+    anchors: Floats,
+    block: int,
+    negatives: Floats,
+    anchor_offsets: Floats,
+    negative_offsets: Floats,
+    betas: Floats,
+    runs: np.ndarray,
+) -> None:
+    """Write delta into ``rows``, as one tile after another."""
+    n_axes = len(betas)
+    own = simd.load_per_row(anchor_offsets, block * ROWS)
+    for chunk in range(0, len(negative_offsets), CHUNK):
+        for lane in range(0, CHUNK, LANES):
+            delta = formulas.add(own, simd.load_per_lane(negative_offsets, chunk + lane))
+            for run in range(len(runs)):
+                delta = add_terms(
+                    runs[run, 0],
+                    runs[run, 1],
+                    runs[run, 2],
+                    delta,
+                    anchors,
+                    block * n_axes * ROWS,
+                    negatives,
+                    chunk * n_axes + lane,
+                    betas,
+                )
+            simd.store(rows, (chunk + lane) * ROWS, delta)
+
+
+@_inner
+def _weigh_exp(rows: Floats, rate: float, least: Floats, sums: Floats) -> None:
+    """Weights ``exp(-rate * (delta - least))``; the shift by each row's least keeps them finite."""
+    shift = simd.filled(formulas.LARGEST)
+    for at in range(0, len(rows), TILE):
+        shift = formulas.minimum(simd.load(rows, at), shift)
+    simd.store_row_minima(least, 0, shift)
+    shift = simd.load_per_row(least, 0)
+    total = simd.filled(0.0)
+    for at in range(0, len(rows), TILE):
+        weight = formulas.exp_of_shortfall(simd.load(rows, at), shift, rate)
+        total = formulas.add(total, weight)
+        simd.store(rows, at, weight)
+    simd.store_row_sums(sums, 0, total)
+
+
+@_inner
+def _weigh_softplus(rows: Floats, sums: Floats) -> None:
+    total = simd.filled(0.0)
+    for at in range(0, len(rows), TILE):
+        delta = simd.load(rows, at)
+        small = formulas.exp_of_minus_size(delta)
+        total = formulas.add_softplus(total, delta, small)
+        simd.store(rows, at, formulas.sigmoid_of_minus(delta, small))
+    simd.store_row_sums(sums, 0, total)
+
+
+@_inner
+def _weigh_square(rows: Floats, sums: Floats) -> None:
+    total = simd.filled(0.0)
+    for at in range(0, len(rows), TILE):
+        delta = formulas.zero_if_excluded(simd.load(rows, at))
+        total = formulas.mul_add(delta, delta, total)
+        simd.store(rows, at, delta)
+    simd.store_row_sums(sums, 0, total)
+
+
+@_inner
+def _finish_row(reduction: int, rate: float, least: float, total: float) -> tuple[float, float]:
+    """A row's value, and the factor that turns its weights into derivatives."""
+    if reduction == Reduction.SUM_SOFTPLUS:
+        return total, -1.0
+    if reduction == Reduction.SUM_SQUARE:
+        return total, 2.0
+    if reduction == Reduction.LOG1P_SUM_EXP:
+        log_sum = log(total) - least
+        value = log_sum + log1p(exp(-log_sum)) if log_sum > 0 else log1p(exp(log_sum))
+        return value, -exp((log_sum - value) - log(total)) if total > 0 else 0.0
+    return total * exp(-rate * least), -rate * exp(-rate * least)
+
+
+@_inner
+def _pull(
+    rows: Floats,
+    factors: Floats,
+    anchors: Floats,
+    block: int,
+    negatives: Floats,
+    betas: Floats,
+    runs: np.ndarray,
+    partial: Floats,
+    anchor_pulls: Floats,
+    negative_pulls: Floats,
+    anchor_weights: Floats,
+    negative_weights: Floats,
+) -> None:
+    """Add these anchors' share of all four gradients."""
+    n_axes = len(betas)
+    factor = simd.load_per_row(factors, 0)
+    total = simd.filled(0.0)
+    for axis in range(n_axes):
+        simd.store(partial, axis * TILE, total)
+    for chunk in range(0, len(negative_weights), CHUNK):
+        for column in range(chunk, chunk + CHUNK, LANES):
+            weight = formulas.rescale(simd.load(rows, column * ROWS), factor)
+            simd.store(rows, column * ROWS, weight)
+            simd.add_per_lane(negative_weights, column, weight)
+            total = formulas.add(total, weight)
+        for run in range(len(runs)):
+            for axis in range(runs[run, 1], runs[run, 2]):
+                pulls = add_pulls(
+                    runs[run, 0],
+                    simd.load(partial, axis * TILE),
+                    simd.load_per_row(anchors, (block * n_axes + axis) * ROWS),
+                    betas[axis],
+                    rows,
+                    chunk * ROWS,
+                    negatives,
+                    negative_pulls,
+                    chunk * n_axes + axis * CHUNK,
+                )
+                simd.store(partial, axis * TILE, pulls)
+    simd.store_row_sums(anchor_weights, block * ROWS, total)
+    for axis in range(n_axes):
+        at = (block * n_axes + axis) * ROWS
+        simd.store_row_sums(anchor_pulls, at, simd.load(partial, axis * TILE))
+
+
+@_entry_point(
+    "void(intp, intp, intp, boolean, i8[:, ::1], i8[:, ::1], f8[::1]" + ", f4[::1]" * 12 + ")"
+)
+def reduce_blocks(
+    first: int,
+    stop: int,
+    reduction: int,
+    with_gradients: bool,
+    runs: np.ndarray,
+    excluded: np.ndarray,
+    values: np.ndarray,
+    betas: Floats,
+    anchors: Floats,
+    negatives: Floats,
+    anchor_offsets: Floats,
+    negative_offsets: Floats,
+    anchor_pulls: Floats,
+    anchor_weights: Floats,
+    negative_pulls: Floats,
+    negative_weights: Floats,
+    rows: Floats,
+    partial: Floats,
+    scalars: Floats,
+) -> None:
+    """Reduce the blocks of anchors ``first`` to ``stop``. `cpu.py` describes the layouts."""
+    least, sums, factors = scalars[:ROWS], scalars[ROWS : 2 * ROWS], scalars[2 * ROWS :]
+    rate = 2.0 if reduction == Reduction.SUM_EXP_SQUARED else 1.0
+    for block in range(first, stop):
+        _fill(rows, anchors, block, negatives, anchor_offsets, negative_offsets, betas, runs)
+        height = min(ROWS, len(values) - block * ROWS)
+        for row in range(height):
+            for entry in range(excluded.shape[1]):
+                column = excluded[block * ROWS + row, entry]
+                rows[column // LANES * TILE + row * LANES + column % LANES] = np.inf
+        if reduction == Reduction.SUM_SOFTPLUS:
+            _weigh_softplus(rows, sums)
+        elif reduction == Reduction.SUM_SQUARE:
+            _weigh_square(rows, sums)
+        else:
+            _weigh_exp(rows, rate, least, sums)
+        for row in range(ROWS):
+            factors[row] = 0
+            if row < height:
+                values[block * ROWS + row], factors[row] = _finish_row(
+                    reduction, rate, np.float64(least[row]), np.float64(sums[row])
+                )
+        if with_gradients:
+            _pull(
+                rows,
+                factors,
+                anchors,
+                block,
+                negatives,
+                betas,
+                runs,
+                partial,
+                anchor_pulls,
+                negative_pulls,
+                anchor_weights,
+                negative_weights,
+            )

@@ -1,0 +1,36 @@
+"""What every back end of the all-pairs reduction takes and returns."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Reduction(IntEnum):
+    """The function of one anchor's row of dissimilarities; sums run over its negatives."""
+
+    LOG1P_SUM_EXP = 0  # log(1 + sum exp(-delta)): InfoNCE
+    SUM_SOFTPLUS = 1  # sum log(1 + exp(-delta)): NCE
+    SUM_EXP = 2  # sum exp(-delta): NWJ
+    SUM_EXP_SQUARED = 3  # sum exp(-2 delta): delta-SCL
+    SUM_SQUARE = 4  # sum delta ** 2: the original SCL
+
+
+class Operands(NamedTuple):
+    """The differentiable inputs, or their gradients.
+
+    ``delta[i, j] = d(anchors[i], negatives[j]) + anchor_offsets[i] + negative_offsets[j]``
+    """
+
+    anchors: Tensor  # (B, n)
+    negatives: Tensor  # (M, n)
+    anchor_offsets: Tensor  # (B,)
+    negative_offsets: Tensor  # (M,)
+
+
+class Problem(NamedTuple):
+    """The rest of the description of a reduction."""
+
+    reduction: Reduction
+    betas: tuple[float, ...] | None  # d = sum_k |a_k - y_k| ** betas[k]; None: d = -a . y
+    excluded: Tensor  # (B, any) int64: the columns that each row leaves out; repeats are harmless

@@ -1,0 +1,297 @@
+"""Explicit SIMD for Numba: a tile of ROWS anchors by LANES negatives that lives in registers.
+
+LLVM's own vectoriser gives up on loops that share one load between several anchors, and prefers
+256-bit vectors where 512 exist. Here the vectors are written out, and LLVM only maps them to the
+processor's instructions, whichever it has.
+
+Loads and stores take a flat float32 array and an index, and check no bounds.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, register_model
+
+# Numba keys its disk cache on the same feature list, so cached code and LANES always agree.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
+ROWS = 4
+TILE = ROWS * LANES
+
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
+_ROWS_OF_FLOATS = ir.ArrayType(_FLOATS, ROWS)
+
+Tile = Any  # a value of _TileType, which exists only inside compiled code
+
+
+class _TileType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("unbraid.Tile")
+
+
+@register_model(_TileType)
+class _TileModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _ROWS_OF_FLOATS)
+
+
+_TILE = _TileType()
+
+
+class Vector:
+    """LANES floats. Arithmetic on a Vector emits the instructions that will compute it."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    def _raw(self, other: "Vector | float") -> Any:
+        return other.value if isinstance(other, Vector) else _FLOATS([float(other)] * LANES)
+
+    def _new(self, value: Any) -> "Vector":
+        return Vector(self.builder, value)
+
+    def _call(self, name: str, *others: "Vector | float") -> "Vector":
+        arguments = [self.value, *map(self._raw, others)]
+        signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
+        function = cgutils.get_or_insert_function(
+            self.builder.module, signature, f"llvm.{name}.v{LANES}f32"
+        )
+        return self._new(self.builder.call(function, arguments))
+
+    def constant(self, value: float) -> "Vector":
+        return self._new(self._raw(value))
+
+    def __add__(self, other: "Vector | float") -> "Vector":
+        return self._new(self.builder.fadd(self.value, self._raw(other)))
+
+    def __sub__(self, other: "Vector | float") -> "Vector":
+        return self._new(self.builder.fsub(self.value, self._raw(other)))
+
+    def __mul__(self, other: "Vector | float") -> "Vector":
+        return self._new(self.builder.fmul(self.value, self._raw(other)))
+
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        return self._new(self.builder.fdiv(self.value, self._raw(other)))
+
+    def __neg__(self) -> "Vector":
+        return self._new(self.builder.fneg(self.value))
+
+    def __abs__(self) -> "Vector":
+        return self._call("fabs")
+
+    def sqrt(self) -> "Vector":
+        return self._call("sqrt")
+
+    def with_sign_of(self, other: "Vector") -> "Vector":
+        return self._call("copysign", other)
+
+    def mul_add(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
+        return self._call("fmuladd", factor, addend)
+
+    def if_below(
+        self, bound: "Vector | float", then: "Vector | float", otherwise: "Vector | float"
+    ) -> "Vector":
+        """``then if self < bound else otherwise``; NaN counts as not below."""
+        below = self.builder.fcmp_ordered("<", self.value, self._raw(bound))
+        return self._new(self.builder.select(below, self._raw(then), self._raw(otherwise)))
+
+    def at_most(self, bound: "Vector | float") -> "Vector":
+        return self.if_below(bound, self, bound)
+
+    def at_least(self, bound: float) -> "Vector":
+        return self.constant(bound).if_below(self, self, bound)
+
+    def low_bits_as_exponent(self) -> "Vector":
+        """The power of two whose exponent field is the lowest bits of this float."""
+        bits = self.builder.shl(self.builder.bitcast(self.value, _INTS), _INTS([23] * LANES))
+        return self._new(self.builder.bitcast(bits, _FLOATS))
+
+    def split_exponent(self) -> tuple["Vector", "Vector"]:
+        """``(m, e)`` with ``self == m * 2 ** e`` and ``sqrt(1/2) <= m < sqrt(2)``."""
+        builder, shift, root_half = self.builder, _INTS([23] * LANES), _INTS([0x3F3504F3] * LANES)
+        bits = builder.bitcast(self.value, _INTS)
+        exponent = builder.ashr(builder.sub(bits, root_half), shift)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
+        return self._new(mantissa), self._new(builder.sitofp(exponent, _FLOATS))
+
+    def fold(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> Any:
+        """Combine the lanes into one scalar, in a fixed order."""
+        folded, width = self, LANES // 2
+        while width:
+            partners = _INTS([lane ^ width for lane in range(LANES)])
+            swapped = self.builder.shuffle_vector(folded.value, folded.value, partners)
+            folded, width = combine(folded, self._new(swapped)), width // 2
+        return self.builder.extract_element(folded.value, _INT(0))
+
+
+class Memory:
+    """A flat float32 array, as compiled code sees it."""
+
+    def __init__(self, builder: Any, data: Any) -> None:
+        self.builder, self.data = builder, data
+
+    def _address(self, index: int, pointee: Any) -> Any:
+        return self.builder.bitcast(
+            self.builder.gep(self.data, [_INT(index)]), pointee.as_pointer()
+        )
+
+    def vector(self, index: int = 0) -> Vector:
+        address = self._address(index, _FLOATS)
+        return Vector(self.builder, self.builder.load(address, align=4))
+
+    def scalar(self, index: int = 0) -> Vector:
+        """One float, in every lane."""
+        return _splat(self.builder, self.builder.load(self._address(index, ir.FloatType())))
+
+    def view(self, index: Any, stride: int = 1) -> "Memory":
+        """The same array from element ``index * stride`` on."""
+        offset = self.builder.mul(index, index.type(stride))
+        return Memory(self.builder, self.builder.gep(self.data, [offset]))
+
+    def put(self, value: Any, index: int = 0) -> None:
+        self.builder.store(value, self._address(index, value.type), align=4)
+
+
+def _splat(builder: Any, scalar: Any) -> Vector:
+    single = builder.insert_element(_FLOATS(ir.Undefined), scalar, _INT(0))
+    return Vector(builder, builder.shuffle_vector(single, single, _INTS([0] * LANES)))
+
+
+def _unpack(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
+    if isinstance(numba_type, _TileType):
+        return [Vector(builder, builder.extract_value(value, row)) for row in range(ROWS)]
+    if isinstance(numba_type, types.Array):
+        return Memory(builder, context.make_array(numba_type)(context, builder, value).data)
+    if isinstance(numba_type, types.Float):
+        return [_splat(builder, context.cast(builder, value, numba_type, types.float32))] * ROWS
+    return value
+
+
+def _instruction(emit: Callable[..., list[Vector] | None], returns: Any, name: str) -> Any:
+    """Make a function that compiled code can call, and that is expanded in place.
+
+    ``emit`` gets a list of ROWS Vectors for a tile or a float, and a Memory for an array.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        typed = zip(signature.args, arguments, strict=True)
+        rows = emit(*(_unpack(context, builder, *argument) for argument in typed))
+        if rows is None:
+            return context.get_dummy_value()
+        return cgutils.pack_array(builder, [row.value for row in rows])
+
+    def infer(typing_context: Any, *argument_types: Any) -> Any:
+        return returns(*argument_types), generate
+
+    infer.__name__ = infer.__qualname__ = name
+    # Numba reads the number of arguments from the signature.
+    parameters = [
+        inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        for name in ("typing_context", *inspect.signature(emit).parameters)
+    ]
+    setattr(infer, "__signature__", inspect.Signature(parameters))  # noqa: B010
+    return intrinsic(infer)
+
+
+def makes_tile(emit: Callable[..., list[Vector]]) -> Any:
+    return _instruction(emit, _TILE, emit.__name__)
+
+
+def _writes(emit: Callable[..., None]) -> Any:
+    return _instruction(emit, types.void, emit.__name__)
+
+
+def elementwise(formula: Callable[..., Vector]) -> Any:
+    """Turn a formula on Vectors into a function of tiles and floats for compiled code."""
+
+    @wraps(formula)
+    def emit(*tiles: list[Vector]) -> list[Vector]:
+        return [formula(*row) for row in zip(*tiles, strict=True)]
+
+    return makes_tile(emit)
+
+
+@makes_tile
+def filled(value: list[Vector]) -> list[Vector]:
+    return value
+
+
+@makes_tile
+def load(memory: Memory, index: Any) -> list[Vector]:
+    return [memory.view(index).vector(row * LANES) for row in range(ROWS)]
+
+
+@makes_tile
+def load_per_lane(memory: Memory, index: Any) -> list[Vector]:
+    """LANES values, the same for every row."""
+    return [memory.view(index).vector()] * ROWS
+
+
+@makes_tile
+def load_per_row(memory: Memory, index: Any) -> list[Vector]:
+    """ROWS values, the same for every lane."""
+    return [memory.view(index).scalar(row) for row in range(ROWS)]
+
+
+@_writes
+def store(memory: Memory, index: Any, tile: list[Vector]) -> None:
+    for row, vector in enumerate(tile):
+        memory.view(index).put(vector.value, row * LANES)
+
+
+@_writes
+def store_row_sums(memory: Memory, index: Any, tile: list[Vector]) -> None:
+    for row, vector in enumerate(tile):
+        memory.view(index).put(vector.fold(Vector.__add__), row)
+
+
+@_writes
+def store_row_minima(memory: Memory, index: Any, tile: list[Vector]) -> None:
+    for row, vector in enumerate(tile):
+        memory.view(index).put(vector.fold(Vector.at_most), row)
+
+
+@_writes
+def add_per_lane(memory: Memory, index: Any, tile: list[Vector]) -> None:
+    """Add the sum of the rows to LANES values."""
+    target = memory.view(index)
+    target.put(sum(tile, target.vector()).value)
+
+
+def switched_loop(
+    case: Any,
+    bodies: Sequence[Callable[[Any, list[Vector]], list[Vector]]],
+    start: Any,
+    stop: Any,
+    tile: list[Vector],
+) -> list[Vector]:
+    """Emit ``for index in range(start, stop): tile = bodies[case](index, tile)``.
+
+    Each body gets a loop of its own, so that the choice is made once and not on every turn.
+    """
+    builder = tile[0].builder
+    slots = [cgutils.alloca_once_value(builder, vector.value) for vector in tile]
+
+    def current() -> list[Vector]:
+        return [Vector(builder, builder.load(slot)) for slot in slots]
+
+    done = builder.append_basic_block()
+    switch = builder.switch(case, done)
+    for number, body in enumerate(bodies):
+        block = builder.append_basic_block()
+        switch.add_case(number, block)
+        builder.position_at_end(block)
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            for slot, vector in zip(slots, body(loop.index, current()), strict=True):
+                builder.store(vector.value, slot)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return current()

@@ -1,0 +1,149 @@
+"""The commands' flags and help. The work is done in the modules named after them."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from unbraid._errors import InputError
+from unbraid._version import __version__
+from unbraid.cli.terminal import plain_messages
+
+app = typer.Typer(
+    help="Recover the hidden factors behind a recording, one factor per column, without labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(help="Recordings as .npy, .npz or CSV: a row per time step.", metavar="FILE..."),
+]
+Key = Annotated[str | None, typer.Option(help="The array to read from an .npz file.")]
+Lengths = Annotated[
+    str | None,
+    typer.Option(help="The array in an .npz file with the lengths of the recordings in it."),
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(help="Channels by name or pattern, such as 'd_*'. Repeat it, or use commas."),
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+Steps = Annotated[
+    int | None, typer.Option(min=1, help="The most training steps.", show_default="from the data")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"unbraid {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Holds the flags that come before a command."""
+
+
+@app.command()
+def fit(
+    files: Files,
+    n_components: Annotated[
+        int, typer.Option("--n-components", "-n", min=1, help="The number of factors.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    key: Key = None,
+    lengths: Lengths = None,
+    columns: Columns = None,
+    lag: Annotated[
+        str, typer.Option(help="Rows between the halves of a pair, or a range such as 1,5.")
+    ] = "1",
+    window: Annotated[int, typer.Option(min=1, help="Rows seen around each row.")] = 1,
+    steps: Steps = None,
+    loss: Annotated[str, typer.Option(help="infonce, nce, scl or nwj.")] = "infonce",
+    beta: Annotated[str, typer.Option(help="The exponent of the distance, or auto.")] = "auto",
+    box: Annotated[bool, typer.Option("--box", help="Keep the factors within a box.")] = False,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """Find the factors of recordings; write them, the model and a report."""
+    with plain_messages():
+        settings: dict[str, Any] = {
+            "n_components": n_components,
+            "loss": loss,
+            "beta": _parse_beta(beta),
+            "output": "box" if box else "unbounded",
+            "lag": _parse_lag(lag),
+            "window": window,
+            "max_steps": steps or "auto",
+            "device": device,
+            "random_state": seed,
+        }
+        from unbraid.cli.fit import run
+
+        run(files, output, key, lengths, columns or [], settings, force)
+
+
+@app.command()
+def transform(
+    run_folder: Annotated[
+        Path, typer.Argument(help="A folder that fit wrote, or a model file.", metavar="RUN")
+    ],
+    files: Files,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .npy to write.")],
+    key: Key = None,
+    lengths: Lengths = None,
+    columns: Columns = None,
+    force: Force = False,
+) -> None:
+    """Compute the factors of other recordings with a fitted model."""
+    with plain_messages():
+        from unbraid.cli.transform import run
+
+        run(run_folder, files, output, key, lengths, columns or [], force)
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The folder to write.", show_default="a new unbraid-demo"
+        ),
+    ] = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """Mix known signals nonlinearly, unmix them, and compare with FastICA."""
+    with plain_messages():
+        from unbraid.cli.demo import run
+
+        run(output, steps, seed, force)
+
+
+def _parse_lag(text: str) -> int | tuple[int, ...]:
+    try:
+        ends = tuple(int(part) for part in text.split(","))
+    except ValueError:
+        raise InputError(f"--lag takes a number of rows, or two as in 1,5; not {text!r}.") from None
+    return ends[0] if len(ends) == 1 else ends
+
+
+def _parse_beta(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise InputError(f"--beta takes a number above 0, or auto; not {text!r}.") from None
+
+
+def main() -> None:
+    app(prog_name="unbraid")

@@ -1,0 +1,35 @@
+"""Making sure, before any work, that the output can be written and destroys nothing."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from unbraid._errors import InputError
+
+FACTORS, MODEL, REPORT, SUMMARY = "factors.csv", "model.safetensors", "report.html", "summary.json"
+
+
+def check_folder(folder: Path, names: Iterable[str], inputs: Sequence[Path], force: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, but -o needs a folder. Choose another name.")
+    if folder.is_dir() and any(folder.iterdir()) and not force:
+        raise InputError(f"{folder} already exists. Choose another folder, or add --force.")
+    for name in names:
+        check_file(folder / name, inputs, force)
+
+
+def check_file(path: Path, inputs: Sequence[Path], force: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, but a file is to be written there. Choose another.")
+    if path.exists():
+        if any(given.exists() and path.samefile(given) for given in inputs):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another -o.")
+        if not force:
+            raise InputError(f"{path} already exists. Choose another name, or add --force.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {nearest}: {error.strerror}. Choose another place with -o."
+        ) from None

@@ -1,0 +1,270 @@
+"""The scikit-learn estimator: checks its arguments, and composes the parts."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from unbraid._errors import InputError
+from unbraid.ica import _recordings, _saving
+from unbraid.ica._fit import fit_model
+from unbraid.ica._frontend import Frontend
+from unbraid.ica._model import FactorModel
+from unbraid.ica._objective import HELD_OUT_SHARE
+from unbraid.ica._settings import Settings, check_settings
+from unbraid.io.model_file import write_model
+from unbraid.sampling import Pairs
+from unbraid.training import Progress, choose_device, make_generator
+
+OnProgress = Callable[[Progress], None] | None
+
+
+class _Containers(TransformerMixin):
+    """scikit-learn's `set_output` wraps this `transform`, and can wrap one table but not a list."""
+
+    def transform(self, X: Any, factors: np.ndarray) -> Any:
+        return factors
+
+
+class _Transforms:
+    """The public transforms. They stand apart, or `set_output` would wrap them as well."""
+
+    _transform: Callable[[Any, Any], Any]
+    fit: Callable[..., Any]
+
+    def transform(self, X: Any, *, lengths: Sequence[int] | None = None) -> Any:
+        """The factors of each row: float32 of shape (time, n_components), or a list for a list.
+
+        A window that reaches past either end of a recording repeats the row at that end.
+        """
+        return self._transform(X, lengths)
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        lengths: Sequence[int] | None = None,
+        progress: OnProgress = None,
+    ) -> Any:
+        """`fit`, then `transform`."""
+        return self.fit(X, lengths=lengths, progress=progress).transform(X, lengths=lengths)
+
+
+class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[misc]
+    """Nonlinear ICA from pairs of related observations, such as neighbours in time.
+
+    The factors have zero mean and unit variance on the training data, come slowest first, and each
+    rises with the channel that it is most correlated with.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of factors.
+    loss : "infonce", "nce", "scl" or "nwj"
+        The loss under which the axes are trained. The subspace is first found with InfoNCE.
+    beta : "auto", float, or one float per factor
+        The exponent of the distance. "auto" picks one for each factor from the shape of its steps.
+    offsets : "learned", "constant" or "none"
+        The paper's alpha, alpha-tilde and c; c alone; or nothing.
+    output : "unbounded" or "box"
+        "box" bounds each factor with a sigmoid, which suits factors with hard limits.
+    lag : int or (low, high)
+        Rows between the halves of a pair. A range, ends included, is drawn from for each pair.
+    window : int
+        Rows that the encoder sees around each row. Keep ``lag`` at least as large.
+    encoder : "auto", "fast", "paper" or torch.nn.Module
+        A module maps standardised rows of shape (batch, window * channels) to
+        (batch, n_components). A copy of it is trained.
+    max_steps, batch_size : "auto" or int
+        The most steps over all stages, and the pairs in each.
+    device : "auto", or a torch device
+        Where to train; "auto" takes CUDA if there is one. The fitted model lives on the CPU.
+    random_state : int, numpy Generator or RandomState, or None
+
+    Attributes
+    ----------
+    n_components_ : int
+    beta_ : array of shape (n_components,)
+        Each factor's exponent.
+    held_out_bits_ : float
+        `score` on the blocks of time that were kept from training, and used for stopping.
+    linear_ : bool
+        True if the network was not clearly better than the linear solution, which was kept.
+    n_steps_, batch_size_ : int
+    weight_decay_ : float
+    history_ : list of dict
+        "step", "stage", "bits" and "training_bits" at each check.
+    n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> from unbraid.metrics import mcc
+    >>> steps = np.random.default_rng(0).laplace(scale=0.05, size=(5000, 2))
+    >>> true = np.abs(steps.cumsum(axis=0) % 2 - 1)
+    >>> X = np.tanh(true @ [[1.0, 0.5, -0.3], [0.4, -1.0, 0.8]])
+    >>> factors = ContrastiveICA(2, max_steps=500, random_state=0).fit_transform(X)
+    >>> factors.shape, mcc(true, factors) > 0.98
+    ((5000, 2), True)
+    """
+
+    _model: FactorModel
+    _lag: tuple[int, int]
+
+    def __init__(
+        self,
+        n_components: int = 3,
+        *,
+        loss: str = "infonce",
+        beta: str | float | Sequence[float] = "auto",
+        offsets: str = "learned",
+        output: str = "unbounded",
+        lag: int | tuple[int, int] = 1,
+        window: int = 1,
+        encoder: str | torch.nn.Module = "auto",
+        max_steps: int | str = "auto",
+        batch_size: int | str = "auto",
+        device: str | torch.device = "auto",
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.loss = loss
+        self.beta = beta
+        self.offsets = offsets
+        self.output = output
+        self.lag = lag
+        self.window = window
+        self.encoder = encoder
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.device = device
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        lengths: Sequence[int] | None = None,
+        progress: OnProgress = None,
+    ) -> Self:
+        """Learn the factors of one recording or several. No pair or window spans two.
+
+        Parameters
+        ----------
+        X : array, memmap, tensor or DataFrame of shape (time, channels), or a list of those
+        y : ignored; pipelines pass it
+        lengths : list of int, optional
+            The rows of each recording, if X holds several end to end.
+        progress : function, optional
+            Called at each check with an object that has ``step``, ``total``, ``stage``, ``bits``
+            and ``training_bits``.
+        """
+        settings, parts = (
+            check_settings(self.get_params(deep=False)),
+            _recordings.label_parts(X, lengths),
+        )
+        tables, channels = self._training_tables(parts)
+        recordings = _recordings.split(tables, lengths)
+        pairs = _recordings.pairs_in_time(recordings, settings.lag, settings.window)
+        return self._fit(settings, recordings, pairs, channels, progress)
+
+    def fit_pairs(self, X: Any, X_tilde: Any, *, progress: OnProgress = None) -> Self:
+        """Learn from explicit pairs: row i of X belongs with row i of X_tilde."""
+        settings = check_settings(self.get_params(deep=False))
+        if settings.lag != (1, 1) or settings.window != 1:
+            raise InputError("Explicit pairs have no lag or window. Leave both at 1, or use fit.")
+        tables, channels = self._training_tables({"X": X, "X_tilde": X_tilde})
+        return self._fit(settings, tables, _recordings.given_pairs(*tables), channels, progress)
+
+    def score(self, X: Any, y: Any = None, *, lengths: Sequence[int] | None = None) -> float:
+        """Bits above chance with which the model picks each row's partner among up to 4096.
+
+        Near 0 for white noise, at most 12, and comparable across losses.
+        """
+        recordings = _recordings.split(self._tables(_recordings.label_parts(X, lengths)), lengths)
+        pairs = _recordings.pairs_in_time(recordings, self._lag, self._model.frontend.window)
+        return self._model.score(recordings, pairs)
+
+    def score_pairs(self, X: Any, X_tilde: Any) -> float:
+        """`score` for explicit pairs."""
+        tables = self._tables({"X": X, "X_tilde": X_tilde})
+        if self._model.frontend.window != 1:
+            raise InputError("This model sees windows, which explicit pairs lack. Use score.")
+        return self._model.score(tables, _recordings.given_pairs(*tables))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file, whole or not at all. `unbraid.load` reads it."""
+        check_is_fitted(self)
+        write_model(Path(path), _saving.to_saved(self))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """``factor_1``, ``factor_2`` and so on."""
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _transform(self, X: Any, lengths: Any) -> Any:
+        parts = _recordings.label_parts(X, lengths)
+        outputs = []
+        for part, table in zip(parts.values(), self._tables(parts), strict=True):
+            pieces = [self._model.transform(one) for one in _recordings.split([table], lengths)]
+            outputs.append(_Containers.transform(self, part, np.concatenate(pieces)))
+        return outputs if _recordings.is_several(X) else outputs[0]
+
+    def _tables(self, parts: dict[str, Any]) -> list[np.ndarray]:
+        check_is_fitted(self)
+        return _recordings.as_tables(parts, self, reset=False)
+
+    def _training_tables(self, parts: dict[str, Any]) -> tuple[list[np.ndarray], BaseEstimator]:
+        # The channels are noted on a stand-in, so that a refit that fails changes nothing.
+        channels = type(self)()
+        return _recordings.as_tables(parts, channels, reset=True), channels
+
+    def _fit(
+        self,
+        settings: Settings,
+        recordings: list[np.ndarray],
+        pairs: Pairs,
+        channels: BaseEstimator,
+        progress: OnProgress,
+    ) -> Self:
+        device, rng = choose_device(self.device), make_generator(self.random_state)
+        _recordings.check_enough(pairs, len(pairs.split(HELD_OUT_SHARE)[0]))
+        frontend = Frontend.standardising(recordings, settings.window)
+        names = list(getattr(channels, "feature_names_in_", ()))
+        _recordings.warn_of_idle_channels(recordings, frontend.deviation == 0, names)
+        fit = fit_model(settings, frontend, recordings, pairs, device, rng, progress)
+
+        if names:
+            self.feature_names_in_ = channels.feature_names_in_
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        self.n_features_in_ = channels.n_features_in_
+        self.n_components_ = settings.n_components
+        self.beta_ = fit.betas
+        self.held_out_bits_ = fit.bits
+        self.linear_ = fit.is_linear
+        self.n_steps_ = fit.history[-1].step
+        self.batch_size_ = fit.batch_size
+        self.weight_decay_ = fit.weight_decay
+        self.history_ = [
+            {name: value for name, value in check._asdict().items() if name != "total"}
+            for check in fit.history
+        ]
+        self._model, self._lag = fit.model, settings.lag
+        return self

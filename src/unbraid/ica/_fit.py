@@ -1,0 +1,109 @@
+"""From checked recordings to a fitted model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from unbraid._checks import row_chunks
+from unbraid._errors import InputError
+from unbraid.ica import _axes
+from unbraid.ica._critic import Critic
+from unbraid.ica._encoders import build_encoder, check_encoder, choose_architecture
+from unbraid.ica._frontend import Frontend
+from unbraid.ica._model import FactorModel
+from unbraid.ica._objective import Objective
+from unbraid.ica._recipe import Recipe, auto_batch_size
+from unbraid.ica._settings import Settings
+from unbraid.sampling import Pairs
+from unbraid.training import Progress, private_torch_seed
+
+
+class Fit(NamedTuple):
+    model: FactorModel
+    betas: np.ndarray  # in the order of the output
+    bits: float  # on the held-out pairs
+    history: list[Progress]
+    batch_size: int
+    weight_decay: float
+    is_linear: bool
+
+
+def fit_model(
+    settings: Settings,
+    frontend: Frontend,
+    recordings: Sequence[np.ndarray],
+    pairs: Pairs,
+    device: torch.device,
+    rng: np.random.Generator,
+    on_progress: Callable[[Progress], None] | None,
+) -> Fit:
+    whitening, rank = frontend.whitening(recordings, settings.n_components)
+    if rank < settings.n_components:
+        raise InputError(
+            f"{settings.n_components} factors were asked for, but the data has rank {rank} "
+            f"(n_features = {len(frontend.mean)}, window = {settings.window}). Ask for at most "
+            "that many, or use more channels or a longer window."
+        )
+    is_custom = isinstance(settings.encoder, nn.Module)
+    frontend = frontend if is_custom else whitening  # a user's encoder expects the user's channels
+    inputs = frontend.inputs(recordings, device)
+    objective = Objective(inputs, pairs, settings.batch_size or auto_batch_size(len(pairs)), rng)
+    seed = int(rng.integers(2**63))
+    generator = torch.Generator().manual_seed(seed)
+    architecture = choose_architecture(settings.encoder, inputs.width, settings.n_components)
+    recipe = Recipe(settings, objective, generator, on_progress)
+    with (
+        private_torch_seed(seed, device) if is_custom else nullcontext(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        encoder = build_encoder(architecture, settings.encoder, generator).to(device)
+        check_encoder(encoder, inputs(objective.sample.first[:8]), settings.n_components)
+        critic = recipe.fit(encoder)
+    bits = objective.evaluate(critic)[0]
+    turn = _turn_round_axes(critic, objective)
+    model = FactorModel(frontend, architecture, critic.cpu().eval(), np.zeros(len(turn)), turn)
+    model, order = _in_standard_form(model, recordings, objective)
+    betas = np.array(critic.criterion.beta)[order]
+    history = recipe.trainer.history
+    return Fit(
+        model, betas, bits, history, objective.batch_size, recipe.weight_decay, recipe.is_linear
+    )
+
+
+def _turn_round_axes(critic: Critic, objective: Objective) -> np.ndarray:
+    """Axes with beta = 2 can drift round each other at no cost in loss; set them once more."""
+    round_ = np.array(critic.criterion.beta) == 2
+    turn = np.eye(len(round_))
+    if round_.sum() > 1 and not critic.head.box:
+        first, second = (half[:, round_] for half in objective.halves(critic))
+        turn[np.ix_(round_, round_)] = _axes.find_axes(first, second, box=False, seed=0)
+    return turn
+
+
+def _in_standard_form(
+    model: FactorModel, recordings: Sequence[np.ndarray], objective: Objective
+) -> tuple[FactorModel, np.ndarray]:
+    """Zero mean, unit variance, slowest first, and a sign that does not depend on the seed."""
+    factors = [model.transform(recording) for recording in recordings]
+    joined = np.concatenate(factors, dtype=np.float64)
+    mean, deviation = joined.mean(0), joined.std(0).clip(min=1e-12)
+    slowness = _axes.correlations(*(joined[rows] for rows in objective.sample))
+    order = np.argsort(-slowness, kind="stable")
+    # Each factor rises with the channel that it is most correlated with. A rule on its own
+    # distribution, such as positive skew, would be a coin toss for every symmetric factor.
+    channels = replace(model.frontend, window=1, projection=None)
+    products = np.zeros((len(channels.mean), len(mean)))
+    for recording, values in zip(recordings, factors, strict=True):
+        for chunk in row_chunks(*recording.shape):
+            standard = channels.encoder_input(recording, np.arange(chunk.start, chunk.stop))
+            products += standard.double().numpy().T @ (values[chunk] - mean)
+    strongest = products[np.abs(products).argmax(0), np.arange(len(mean))]
+    readout = model.readout * np.where(strongest < 0, -1, 1) / deviation
+    centre = np.linalg.solve(model.readout.T, mean)
+    return replace(model, centre=centre, readout=np.ascontiguousarray(readout[:, order])), order

@@ -1,0 +1,111 @@
+"""From channels to the encoder's input: standardise, take windows, whiten."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor
+
+from unbraid._checks import row_chunks
+from unbraid.sampling import window_rows
+
+# Directions with less than this share of the largest variance are rounding error.
+RANK_TOLERANCE = 1e-10
+# Added to each variance before whitening, as a share of their mean: weak directions are often
+# sensor noise, and stay weak.
+VARIANCE_FLOOR = 1e-2
+MOST_DIRECTIONS = 256
+# A wider window is not worth its whole covariance matrix.
+WIDEST_EXACT = 2048
+_SAMPLE_CELLS = 2**25
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The encoder's input for any row of the joined recordings."""
+
+    table: Tensor
+    window: int  # rows of the table to lay side by side
+
+    def __call__(self, rows: np.ndarray) -> Tensor:
+        places = torch.from_numpy(window_rows(rows, self.window).ravel()).to(self.table.device)
+        return self.table.index_select(0, places).view(len(rows), -1)
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1] * self.window
+
+
+@dataclass(frozen=True)
+class Frontend:
+    mean: np.ndarray  # float64, so that a large offset does not swallow the signal
+    deviation: np.ndarray  # 0 for a channel that was constant, which is then ignored
+    window: int
+    projection: Tensor | None = None  # (window * channels, directions)
+
+    @classmethod
+    def standardising(cls, recordings: Sequence[np.ndarray], window: int) -> "Frontend":
+        low = np.min([recording.min(0) for recording in recordings], 0).astype(np.float64)
+        high = np.max([recording.max(0) for recording in recordings], 0).astype(np.float64)
+        # Moments are taken within [-1, 1], where no square overflows or underflows.
+        middle, reach = low / 2 + high / 2, high / 2 - low / 2
+        sums, squares, count = np.zeros_like(low), np.zeros_like(low), sum(map(len, recordings))
+        for recording in recordings:
+            for rows in row_chunks(*recording.shape):
+                chunk = np.ascontiguousarray(recording[rows], np.float64)
+                chunk = (chunk - middle) / np.where(reach > 0, reach, 1)
+                sums += chunk.sum(0)
+                squares += np.square(chunk).sum(0)
+        variance = (squares / count - (sums / count) ** 2).clip(min=0)
+        return cls(middle + reach * (sums / count), reach * np.sqrt(variance), window)
+
+    def whitening(self, recordings: Sequence[np.ndarray], least: int) -> tuple["Frontend", int]:
+        """This frontend with a whitening projection, and the rank of the windows.
+
+        The rank is exact up to ``least``, and that many directions are kept if they exist.
+        """
+        width, most = self.window * len(self.mean), max(MOST_DIRECTIONS, least)
+        n_rows = sum(map(len, recordings))
+        if width <= WIDEST_EXACT:
+            stride = 1 + n_rows * width**2 // 2**36
+            products, count = torch.zeros(width, width, dtype=torch.float64), 0
+            for windows in self._all_windows(recordings, stride):
+                products.addmm_(windows.T.double(), windows.double())
+                count += len(windows)
+            variances, directions = (part.flip(-1) for part in torch.linalg.eigh(products / count))
+        else:
+            stride = 1 + n_rows // max(_SAMPLE_CELLS // width, 4 * most)
+            sample = torch.cat(list(self._all_windows(recordings, stride))).double().numpy()
+            _, singular, right = randomized_svd(sample, most, random_state=0)
+            variances, directions = torch.tensor(singular**2 / len(sample)), torch.tensor(right.T)
+        rank = int((variances > RANK_TOLERANCE * variances[0]).sum())
+        kept = variances[: min(rank, most)]
+        projection = directions[:, : len(kept)] / (kept + VARIANCE_FLOOR * kept.mean()).sqrt()
+        return replace(self, projection=projection.float().contiguous()), rank
+
+    def encoder_input(self, recording: np.ndarray, rows: np.ndarray, height: int = 0) -> Tensor:
+        """One line for each of these rows, then lines of zeros up to ``height``.
+
+        Past its ends, a recording is taken to repeat its end rows.
+        """
+        places = window_rows(rows, self.window).clip(0, len(recording) - 1)
+        centred = np.ascontiguousarray(recording[places], np.float64) - self.mean
+        scaled = centred / np.where(self.deviation > 0, self.deviation, np.inf)
+        windows = torch.zeros(max(height, len(rows)), scaled[0].size, dtype=torch.float32)
+        windows[: len(rows)] = torch.from_numpy(scaled.reshape(len(rows), -1))
+        return windows if self.projection is None else windows @ self.projection
+
+    def inputs(self, recordings: Sequence[np.ndarray], device: torch.device) -> Inputs:
+        """Everything that training will ask for, computed once."""
+        if self.projection is None:  # whole windows would hold each row many times over
+            rows = replace(self, window=1)._all_windows(recordings)
+            return Inputs(torch.cat(list(rows)).to(device), self.window)
+        return Inputs(torch.cat(list(self._all_windows(recordings))).to(device), 1)
+
+    def _all_windows(self, recordings: Sequence[np.ndarray], stride: int = 1) -> Iterator[Tensor]:
+        for recording in recordings:
+            rows = np.arange(0, len(recording), stride)
+            for chunk in row_chunks(len(rows), self.window * len(self.mean)):
+                yield self.encoder_input(recording, rows[chunk])

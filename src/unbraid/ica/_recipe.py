@@ -1,0 +1,200 @@
+"""The stages of a fit. docs/method.md gives the reason for each."""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from unbraid._kernels import Reduction
+from unbraid.ica import _axes
+from unbraid.ica._critic import Critic
+from unbraid.ica._objective import Objective
+from unbraid.ica._settings import Settings
+from unbraid.losses import DeltaLoss
+from unbraid.nn import FastEncoder
+from unbraid.training import Outcome, Progress, Stage, Trainer
+
+# Learning rate and weight decay, from the least regularised up.
+LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0), (4e-3, 9.0))
+OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
+CRITERION_RATE = 2e-2
+FULL_STEPS = 4500  # for ten factors and 120,000 training pairs
+SUBSPACE_SHARE = 0.15  # of all steps
+AXES_SHARE = 0.15  # of those left after the subspace
+COOL_DOWN = 0.8
+
+# Three margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
+OVERFITTING = 0.15
+# A network that overfits must gain this much on the linear solution, for it was picked as the best
+# of many looks at the same held-out pairs:
+WORTH_A_NETWORK = 0.15
+# With close pairs the score is near its ceiling, and tempering moves it by more than progress does:
+NOISE_WHEN_CLOSE = 0.2
+
+
+def auto_steps(n_pairs: int, n_components: int) -> int:
+    """More data and more factors repay more steps, but slowly."""
+    by_data = min(n_pairs / 120_000, 2) ** 0.25
+    return round(FULL_STEPS * by_data * max(n_components / 10, 0.4) ** 0.5)
+
+
+def auto_batch_size(n_pairs: int) -> int:
+    """The power of two next below an eighth of the pairs, from 64 to 512."""
+    return int(np.clip(2 ** int(math.log2(n_pairs / 8)), 64, 512))
+
+
+class Recipe:
+    """One fit: the subspace first, then the axes, each judged on held-out blocks of time."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        objective: Objective,
+        generator: torch.Generator,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self.settings, self.objective, self.generator = settings, objective, generator
+        budget = settings.max_steps or auto_steps(len(objective.training), settings.n_components)
+        self.trainer = Trainer(budget, on_progress)
+        self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, 100))
+        self.tuning_steps = min(100, budget // 25)
+        self.weight_decay = 0.0
+        self.is_linear = False
+
+    def fit(self, encoder: nn.Module) -> Critic:
+        critic = self._start(encoder)
+        start = deepcopy(critic)
+        stage, outcome, overfits = self._find_subspace(critic)
+        if overfits and not self.objective.close:
+            may_be_linear = isinstance(encoder, FastEncoder) and not self.settings.box
+            if may_be_linear and outcome.kept.bits - outcome.first.bits < WORTH_A_NETWORK:
+                return self._finish_linear(start)
+            useful = max(outcome.kept.step - outcome.first.step, 2 * self.check_every)
+            self.trainer.total -= max(0, self._left(3) - 4 * useful)
+        self.weight_decay = stage.weight_decay
+
+        self._align(critic, "axes")
+        self._train(critic, replace(stage, name="axes", steps=int(AXES_SHARE * self._left(2))))
+        # The subspace has improved since the axes and exponents were chosen, so choose again.
+        self._align(critic, "polish")
+        polish = replace(stage, name="polish", cool_down=COOL_DOWN, patience=math.inf)
+        self._train(critic, replace(polish, steps=self._left(1)))
+        self._tune_criterion(critic, "polish", tempered=False)
+        return critic
+
+    def _left(self, tunings: int) -> int:
+        """The steps that remain, less those that so many tunings of the criterion will take."""
+        return self.trainer.total - self.trainer.step - tunings * self.tuning_steps
+
+    def _start(self, encoder: nn.Module) -> Critic:
+        if isinstance(encoder, FastEncoder):
+            slowest = _axes.slow_directions(*self.objective.input_halves())
+            with torch.no_grad():
+                weight = encoder.shortcut.weight
+                weight.copy_(torch.tensor(slowest[:, : len(weight)].T.copy()))
+        round_ = np.full(self.settings.n_components, 2.0)
+        critic = Critic(encoder, self._blank_criterion("infonce", round_), self.settings.window)
+        critic.to(self.objective.inputs.table.device)
+        first, _ = self.objective.halves(critic)
+        critic.head.follow_with(first.mean(0), np.diag(1 / first.std(0).clip(min=1e-12)))
+        self._restart_criterion(critic, "infonce", round_)
+        self._tune_criterion(critic, "start")
+        return critic
+
+    def _find_subspace(self, critic: Critic) -> tuple[Stage, Outcome, bool]:
+        """Train at beta = 2, which has no wrong axes to get stuck on; regularise while it helps.
+
+        Returns the best try, and whether the network overfits without regularisation.
+        """
+        start, tries = deepcopy(critic.state_dict()), []
+        pace = 1 if isinstance(critic.encoder, FastEncoder) else OTHER_ENCODERS_RATE
+        steps, every = int(SUBSPACE_SHARE * self.trainer.total), self.check_every
+        for rate, decay in LADDER:
+            critic.load_state_dict(start)
+            stage = Stage("subspace", steps, pace * rate, every, decay, patience=4 * every)
+            outcome = self._train(critic, stage)
+            tries.append((stage, outcome, deepcopy(critic.state_dict())))
+            best = max(tries, key=lambda attempt: attempt[1].kept.bits)
+            got_worse = outcome.kept.bits < best[1].kept.bits - 0.03
+            if got_worse or not _overfits(outcome):
+                break
+            if self.settings.max_steps is None:
+                self.trainer.total += outcome.last.step - outcome.first.step
+            elif self.trainer.step + steps > self.trainer.total / 2:
+                break
+        critic.load_state_dict(best[2])
+        return best[0], best[1], _overfits(tries[0][1])
+
+    def _finish_linear(self, critic: Critic) -> Critic:
+        self.is_linear = True
+        self.trainer.total = self.trainer.step + self.tuning_steps
+        self._align(critic, "axes")
+        return critic
+
+    def _align(self, critic: Critic, name: str) -> None:
+        """Turn the embedding onto its axes, and give it the user's loss with fitting exponents."""
+        if not critic.head.box:  # nothing linear passes through the sigmoid
+            first, second = self.objective.halves(critic)
+            seed = int(self.objective.rng.integers(2**31))
+            axes = _axes.find_axes(first, second, self.settings.box, seed)
+            critic.head.follow_with(first.mean(0), axes)
+            critic.head.box = self.settings.box
+        betas = _axes.likeliest_betas(np.subtract(*self.objective.halves(critic)))
+        if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
+            betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
+        self._restart_criterion(critic, self.settings.loss, betas)
+        self._tune_criterion(critic, name)
+
+    def _blank_criterion(self, loss: str, betas: np.ndarray) -> DeltaLoss:
+        return DeltaLoss(
+            len(betas),
+            loss,
+            beta=betas.tolist(),
+            offsets=self.settings.offsets,
+            learn_scale=True,
+            generator=self.generator,
+        ).to(self.objective.inputs.table.device)
+
+    @torch.no_grad()
+    def _restart_criterion(self, critic: Critic, loss: str, betas: np.ndarray) -> None:
+        """Flat offsets, with the scales and the c that suit the embedding as it is."""
+        criterion = critic.criterion = self._blank_criterion(loss, betas)
+        for network in (criterion.alpha, criterion.alpha_tilde):
+            if network is not None:
+                network.last.weight.zero_()
+        first, second = self.objective.halves(critic)
+        rho = _axes.correlations(first, second).clip(0.01, 1)
+        # The density ratio is flatter than the steps' density; for Gaussians by exactly this.
+        flatter = (2 * rho / (1 + rho)) ** (1 / betas)
+        assert criterion.log_scale is not None
+        scales = flatter / _axes.step_scales(first - second, betas)
+        criterion.log_scale.copy_(torch.tensor(np.log(scales)))
+        if criterion.c is not None:  # a density ratio averages to 1 over the negatives
+            batch = next(self.objective.batches(critic))
+            delta = critic.contrast(*self.objective.embed(critic, batch), batch)
+            criterion.c.copy_(delta.mean_over_negatives(Reduction.SUM_EXP).clamp(min=1e-9).log())
+
+    def _tune_criterion(self, critic: Critic, name: str, tempered: bool = True) -> None:
+        """Fit the scales and offsets to an encoder that stands still."""
+        stage = Stage(name, self.tuning_steps, CRITERION_RATE, self.check_every, cool_down=0.5)
+        if tempered:  # later checks are compared with where this ends, so it must not go back
+            stage = replace(stage, tolerance=math.inf)
+        losses = self.objective.losses(critic, frozen=True, tempered=tempered)
+        evaluate = partial(self.objective.evaluate, critic)
+        self.trainer.run(stage, critic, critic.criterion.parameters(), losses, evaluate)
+
+    def _train(self, critic: Critic, stage: Stage) -> Outcome:
+        stage = replace(stage, tolerance=NOISE_WHEN_CLOSE if self.objective.close else 0)
+        losses = self.objective.losses(critic, frozen=False, tempered=True)
+        evaluate = partial(self.objective.evaluate, critic)
+        return self.trainer.run(stage, critic, critic.parameters(), losses, evaluate)
+
+
+def _overfits(outcome: Outcome) -> bool:
+    first, _, last = outcome
+    return (last.training_bits - last.bits) - (first.training_bits - first.bits) > OVERFITTING

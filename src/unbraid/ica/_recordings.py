@@ -1,0 +1,158 @@
+"""Checking what users pass as recordings, before any training."""
+
+import hashlib
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from unbraid._checks import as_real_array, check_finite, check_lengths, row_chunks
+from unbraid._errors import InputError, UnbraidWarning
+from unbraid.sampling import Pairs
+
+FEWEST_PAIRS = 8
+FEW_PAIRS = 200
+_CALLER = 5  # the stack level of the code that called `fit`
+
+
+def is_several(X: Any) -> bool:
+    """A list of tables is several recordings, while a list of rows is one."""
+    if not isinstance(X, list | tuple) or len(X) == 0:
+        return False
+    try:
+        return (X[0].ndim if hasattr(X[0], "ndim") else np.ndim(X[0])) >= 2
+    except ValueError:  # ragged, so no row of numbers
+        return True
+
+
+def label_parts(X: Any, lengths: Any) -> dict[str, Any]:
+    """The tables in X, under the names that messages call them by."""
+    if not is_several(X):
+        return {"X": X}
+    if lengths is not None:
+        raise InputError("lengths splits one array, but X is a list of recordings. Leave it out.")
+    return {f"X[{number}]": part for number, part in enumerate(X)}
+
+
+def as_tables(parts: dict[str, Any], estimator: BaseEstimator, reset: bool) -> list[np.ndarray]:
+    """Tables with the estimator's channels, which with ``reset`` become the first table's."""
+    tables = [_as_table(data, name) for name, data in parts.items()]
+    if reset:
+        _check_orientation(tables)
+    for number, (name, data) in enumerate(parts.items()):
+        named = data if hasattr(data, "columns") else tables[number]
+        try:
+            validate_data(estimator, named, reset=reset and number == 0, skip_check_array=True)
+        except ValueError as error:
+            if reset:
+                cause = f"{name} has other channels than {next(iter(parts))}"
+            else:
+                cause = f"{name} has other channels than the model was fitted on"
+            raise InputError(
+                f"{cause}. Give the same ones in the same order, with time down the rows. {error}"
+            ) from None
+    return tables
+
+
+def _as_table(data: Any, name: str) -> np.ndarray:
+    """A finite array of shape (time, channels)."""
+    array = as_real_array(data, name)
+    if array.ndim > 2:
+        raise InputError(
+            f"{name} has shape {array.shape}, which stands for frames of images; those are not "
+            "supported. For trials stacked as (trials, time, channels), pass list(X)."
+        )
+    if array.ndim < 2:
+        raise InputError(
+            f"{name} must have shape (time, channels), but has {array.shape}. Reshape your data: "
+            "x.reshape(-1, 1) makes a single channel a column."
+        )
+    if array.size == 0:
+        kind = "sample" if len(array) == 0 else "feature"
+        raise InputError(
+            f"{name} has 0 {kind}(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    columns = getattr(data, "columns", None)
+    check_finite(array, name, None if columns is None else [str(column) for column in columns])
+    return array
+
+
+def split(tables: list[np.ndarray], lengths: Any) -> list[np.ndarray]:
+    if lengths is None:
+        return tables
+    (joined,) = tables
+    return np.split(joined, np.cumsum(check_lengths(lengths, len(joined)))[:-1])
+
+
+def _check_orientation(tables: Sequence[np.ndarray]) -> None:
+    n_rows, n_channels = sum(map(len, tables)), min(table.shape[1] for table in tables)
+    if n_rows < n_channels:
+        raise InputError(
+            f"The data looks transposed: it has fewer rows (n_samples = {n_rows}) than channels "
+            f"({n_channels}). Time must run down the rows, so pass X.T. If it does already, record "
+            "for longer or reduce the channels first, as with PCA."
+        )
+
+
+def pairs_in_time(recordings: Sequence[np.ndarray], lag: tuple[int, int], window: int) -> Pairs:
+    for number, recording in enumerate(recordings):
+        if len(recording) < lag[0] + window:
+            which = f"Recording {number} (counting from 0)" if recordings[1:] else "The recording"
+            raise InputError(
+                f"{which} is too short (n_samples = {len(recording)}): one pair at lag {lag[0]} "
+                f"and window {window} takes {lag[0] + window} rows. Lower them, or leave it out."
+            )
+    return Pairs.in_time([len(recording) for recording in recordings], lag, window)
+
+
+def given_pairs(first: np.ndarray, second: np.ndarray) -> Pairs:
+    if len(first) != len(second):
+        raise InputError(
+            f"X has {len(first)} rows and X_tilde has {len(second)}. Row i of one must belong "
+            "with row i of the other."
+        )
+    return Pairs.given(len(first))
+
+
+def check_enough(pairs: Pairs, n_training: int) -> None:
+    if len(pairs) < FEWEST_PAIRS or n_training < FEWEST_PAIRS // 2:
+        raise InputError(
+            f"The data is too short: it has {len(pairs)} pairs, and {n_training} to train on once "
+            "some are held out. Record for longer, or lower lag and window."
+        )
+    if len(pairs) < FEW_PAIRS:
+        warn(f"Only {len(pairs)} pairs are in the data, so the factors may be due to chance.")
+    if pairs.ordered and pairs.shortest_lag < pairs.window:
+        warn(
+            f"At lag {pairs.shortest_lag}, a pair's two windows of {pairs.window} rows overlap, so "
+            f"even noise will look slow and score well. Use a lag of at least {pairs.window}."
+        )
+
+
+def warn_of_idle_channels(
+    recordings: Sequence[np.ndarray], constant: np.ndarray, names: Sequence[str] | None
+) -> None:
+    labels = [repr(name) for name in names] if names else [str(at) for at in range(len(constant))]
+    counting = "" if names else " (counting from 0)"
+    if constant.any():
+        listed = ", ".join(labels[at] for at in np.flatnonzero(constant))
+        warn(f"Constant channels are ignored{counting}: {listed}.")
+    digests = [hashlib.sha256() for _ in labels]
+    for recording in recordings:
+        for rows in row_chunks(*recording.shape):
+            columns = np.array(recording[rows].T, np.float64, order="C") + 0.0  # -0.0 becomes 0.0
+            for digest, column in zip(digests, columns, strict=True):
+                digest.update(column.data)
+    alike = defaultdict(list)
+    for at in np.flatnonzero(~constant):
+        alike[digests[at].digest()].append(labels[at])
+    if groups := [" = ".join(group) for group in alike.values() if len(group) > 1]:
+        warn(f"Duplicate channels add nothing{counting}: {'; '.join(groups)}.")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, UnbraidWarning, stacklevel=_CALLER)

@@ -1,0 +1,67 @@
+"""The estimator's arguments, checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from unbraid._checks import check_betas, check_choice, check_count
+from unbraid._errors import InputError
+from unbraid.losses._equations import EQUATIONS
+from unbraid.losses._module import OFFSETS
+
+PRESETS = ("auto", "fast", "paper")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None stands for "auto"."""
+
+    n_components: int
+    loss: str
+    betas: tuple[float, ...] | None
+    offsets: str
+    box: bool
+    lag: tuple[int, int]
+    window: int
+    encoder: str | nn.Module
+    max_steps: int | None
+    batch_size: int | None
+
+
+def check_settings(params: dict[str, Any]) -> Settings:
+    def is_auto(name: str) -> bool:
+        return isinstance(params[name], str) and params[name] == "auto"
+
+    def count_or_auto(name: str, least: int) -> int | None:
+        return (
+            None if is_auto(name) else check_count(f"{name}, unless 'auto',", params[name], least)
+        )
+
+    n_components = check_count("n_components", params["n_components"])
+    encoder = params["encoder"]
+    if not isinstance(encoder, nn.Module):
+        check_choice("encoder, unless it is a torch.nn.Module,", encoder, PRESETS)
+    return Settings(
+        n_components=n_components,
+        loss=check_choice("loss", params["loss"], EQUATIONS),
+        betas=None if is_auto("beta") else check_betas(params["beta"], n_components),
+        offsets=check_choice("offsets", params["offsets"], OFFSETS),
+        box=check_choice("output", params["output"], ("unbounded", "box")) == "box",
+        lag=_check_lag(params["lag"]),
+        window=check_count("window", params["window"]),
+        encoder="fast" if is_auto("encoder") else encoder,
+        max_steps=count_or_auto("max_steps", 1),
+        batch_size=count_or_auto("batch_size", 2),
+    )
+
+
+def _check_lag(lag: Any) -> tuple[int, int]:
+    ends = [
+        check_count("lag", end) for end in (lag if isinstance(lag, tuple | list) else [lag] * 2)
+    ]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise InputError(
+            f"lag must be a number of rows, or (low, high) in that order; not {lag!r}."
+        )
+    return ends[0], ends[1]

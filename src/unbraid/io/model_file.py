@@ -1,0 +1,88 @@
+"""The one model format: safetensors, with a JSON description. See docs/model-files.md."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from unbraid._errors import InputError
+from unbraid._version import __version__
+from unbraid.io.atomic import replacing
+
+FORMAT_VERSION = 1
+# One key for everything: safetensors writes several keys in an order that changes between runs.
+_KEY = "unbraid"
+
+
+class SavedModel(NamedTuple):
+    estimator: str
+    description: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+
+def write_model(path: Path, model: SavedModel) -> None:
+    # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
+    tensors = {name: t.detach().cpu().contiguous().clone() for name, t in model.tensors.items()}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "estimator": model.estimator,
+        "description": model.description,
+        "sha256": _checksum(model.description, tensors),
+    }
+    content = safetensors.torch.save(tensors, {_KEY: json.dumps(header, allow_nan=False)})
+    with replacing(path) as file:
+        file.write(content)
+
+
+def read_model(path: Path) -> SavedModel:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the model file in it, model.safetensors.")
+    path.open("rb").close()  # the usual errors for a missing or unreadable file
+    try:
+        with safe_open(path, framework="pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise damaged(path, str(error)) from None
+    if _KEY not in metadata:
+        raise InputError(
+            f"{path} is a safetensors file, but not an unbraid model. Give a file that `save` or "
+            "`unbraid fit` wrote."
+        )
+    try:
+        header = json.loads(metadata[_KEY])
+        version = header["format_version"]
+        newer, known = version > FORMAT_VERSION, version in range(1, FORMAT_VERSION + 1)
+        if known:
+            model = SavedModel(str(header["estimator"]), header["description"], tensors)
+            whole = header["sha256"] == _checksum(model.description, tensors)
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, f"its description cannot be read: {error!r}") from None
+    if newer:
+        raise InputError(
+            f"{path} has format version {version}, from a newer unbraid; this one ({__version__}) "
+            f"reads up to version {FORMAT_VERSION}. Upgrade unbraid to open it."
+        )
+    if not known or not whole:
+        raise damaged(path, "its content does not match its checksum or format version")
+    return model
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} is damaged or is no unbraid model ({cause}). Copy it again, or fit anew."
+    )
+
+
+def _checksum(description: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, list(tensor.shape)]).encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()

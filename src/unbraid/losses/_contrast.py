@@ -1,0 +1,142 @@
+"""The dissimilarity of Eq. 2 for one batch, without its B x M matrix."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from unbraid._checks import check_betas, check_choice, check_positive
+from unbraid._errors import InputError
+from unbraid._kernels import Operands, Problem, Reduction, all_pairs, sum_of_powers
+
+Beta = float | Sequence[float] | Tensor
+Offsets = Tensor | float | None
+
+SIMILARITIES = ("distance", "dot", "cosine")
+HALVES = ("second", "first", "both")
+
+
+class Contrast(NamedTuple):
+    """Eq. 2: ``delta(z[i], y[j]) = d(z[i], y[j]) + alpha[i] + alpha_tilde(y[j])``."""
+
+    z: Tensor
+    z_tilde: Tensor
+    negatives: Tensor
+    alpha: Tensor
+    alpha_tilde: Tensor
+    alpha_negatives: Tensor
+    positive: Tensor  # delta(z[i], z_tilde[i])
+    betas: tuple[float, ...] | None  # None: d is minus the dot product
+    excluded: Tensor  # for each anchor, the rows of `negatives` that it does not meet
+    n_negative_pairs: int
+
+    def total(self, reduction: Reduction) -> Tensor:
+        operands = Operands(self.z, self.negatives, self.alpha, self.alpha_negatives)
+        return all_pairs(operands, Problem(reduction, self.betas, self.excluded))
+
+    def mean_over_negatives(self, reduction: Reduction) -> Tensor:
+        return self.total(reduction) / max(1, self.n_negative_pairs)
+
+
+def contrast(
+    z: Tensor,
+    z_tilde: Tensor,
+    beta: Beta,
+    alpha: Offsets,
+    alpha_tilde: Offsets,
+    negatives: str | Tensor,
+    alpha_negatives: Offsets,
+    similarity: str,
+    temperature: float,
+    scale: Tensor | None = None,
+) -> Contrast:
+    """Check the arguments that `infonce` documents, and set the batch up for the kernel."""
+    check_batch(z, z_tilde, negatives)
+    check_choice("similarity", similarity, SIMILARITIES)
+    check_positive("temperature", temperature)
+    betas = check_betas(beta, z.shape[1]) if similarity == "distance" else None
+    negatives = name_if_half(negatives, z, z_tilde)
+    # Half precision cannot hold a sum over thousands of negatives.
+    dtype = reduce(torch.promote_types, (z.dtype, z_tilde.dtype), torch.float32)
+
+    def place(points: Tensor) -> Tensor:
+        points = points.to(dtype)
+        if similarity == "cosine":
+            points = normalize(points, dim=1)
+        if scale is not None:
+            points = points * scale
+        if temperature == 1:
+            return points
+        return points * points.new_tensor([temperature ** (-1 / b) for b in betas or [2]])
+
+    z, z_tilde = place(z), place(z_tilde)
+    if isinstance(negatives, str) and negatives == "second":
+        if alpha_negatives is not None:
+            raise InputError(
+                "alpha_negatives has no use with negatives='second', whose offsets are alpha_tilde."
+            )
+        alpha_negatives = alpha_tilde
+    elif alpha_negatives is None and alpha_tilde is not None:
+        if isinstance(alpha_tilde, Tensor) and alpha_tilde.numel() > 1:
+            raise InputError(
+                "These negatives need offsets too. Pass alpha_negatives: the function behind "
+                "alpha_tilde, applied to z for 'first' and 'both', or to the negatives passed in."
+            )
+        alpha_negatives = alpha_tilde
+    first, second = _offsets("alpha", alpha, z), _offsets("alpha_tilde", alpha_tilde, z)
+
+    own = torch.arange(len(z), device=z.device)[:, None]
+    if isinstance(negatives, Tensor):
+        pool, excluded = place(negatives), own[:, :0]
+    else:
+        pool, excluded = (z_tilde if negatives == "second" else z), own
+    pool_offsets = _offsets("alpha_negatives", alpha_negatives, pool)
+    if isinstance(negatives, str) and negatives == "both":
+        pool, pool_offsets = torch.cat([z, z_tilde]), torch.cat([pool_offsets, second])
+        excluded = torch.cat([own, own + len(z)], dim=1)
+
+    d = -(z * z_tilde).sum(1) if betas is None else sum_of_powers(z - z_tilde, betas)
+    positive = d + first + second
+    count = len(z) * len(pool) - excluded.numel()
+    return Contrast(z, z_tilde, pool, first, second, pool_offsets, positive, betas, excluded, count)
+
+
+def name_if_half(negatives: str | Tensor, z: Tensor, z_tilde: Tensor) -> str | Tensor:
+    """A half of the batch that is passed in as negatives still must not meet its own rows."""
+    return "second" if negatives is z_tilde else "first" if negatives is z else negatives
+
+
+def check_batch(z: Tensor, z_tilde: Tensor, negatives: str | Tensor) -> None:
+    for name, points in (("z", z), ("z_tilde", z_tilde)):
+        if not isinstance(points, Tensor) or points.is_complex():
+            raise InputError(f"{name} must be a real torch.Tensor; see torch.as_tensor.")
+    if z.ndim != 2 or z.shape != z_tilde.shape or z.numel() == 0:
+        raise InputError(
+            "z and z_tilde must have one and the same shape (pairs, axes), neither of them 0, but "
+            f"have {tuple(z.shape)} and {tuple(z_tilde.shape)}."
+        )
+    negatives = name_if_half(negatives, z, z_tilde)
+    if not isinstance(negatives, Tensor):
+        check_choice("negatives, unless it is a tensor,", negatives, HALVES)
+        if len(z) < 2:
+            raise InputError("A batch of one pair has no negatives. Use more, or pass negatives.")
+    elif negatives.ndim != 2 or negatives.shape[1] != z.shape[1] or len(negatives) == 0:
+        raise InputError(
+            f"negatives must have shape (at least 1, {z.shape[1]}), "
+            f"but has {tuple(negatives.shape)}."
+        )
+
+
+def _offsets(name: str, values: Offsets, points: Tensor) -> Tensor:
+    if values is None:
+        return points.new_zeros(len(points))
+    values = torch.as_tensor(values, dtype=points.dtype, device=points.device)
+    if values.shape not in ((), (1,), (len(points),), (len(points), 1)):
+        raise InputError(
+            f"{name} must be one number or have shape ({len(points)},), "
+            f"but has shape {tuple(values.shape)}."
+        )
+    return values.reshape(-1).expand(len(points))

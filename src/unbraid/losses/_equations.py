@@ -1,0 +1,57 @@
+"""Eqs. 3 to 6 of Matthes et al. 2023."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from unbraid._kernels import Reduction
+from unbraid.losses._contrast import Contrast
+
+
+def nce(delta: Contrast) -> Tensor:
+    """Eq. 3: ``-E log sig(-delta+) - E log(1 - sig(-delta-))``."""
+    return -logsigmoid(-delta.positive).mean() + delta.mean_over_negatives(Reduction.SUM_SOFTPLUS)
+
+
+def infonce(delta: Contrast) -> Tensor:
+    """Eq. 4, divided through by its numerator: ``E log(1 + sum exp(delta+ - delta-))``."""
+    gaps = delta._replace(alpha=delta.alpha - delta.positive)
+    return gaps.total(Reduction.LOG1P_SUM_EXP) / len(delta.positive)
+
+
+def scl(delta: Contrast) -> Tensor:
+    """Eq. 5: ``-2 E exp(-delta+) + E exp(-2 delta-)``."""
+    if delta.betas is None:
+        return _original_scl(delta)
+    attraction = -2 * (-delta.positive).exp().mean()
+    return attraction + delta.mean_over_negatives(Reduction.SUM_EXP_SQUARED)
+
+
+def nwj(delta: Contrast) -> Tensor:
+    """Eq. 6: ``E delta+ + E exp(-delta-)``."""
+    return delta.positive.mean() + delta.mean_over_negatives(Reduction.SUM_EXP)
+
+
+def _original_scl(delta: Contrast) -> Tensor:
+    """Eq. 5 with the similarity itself where ``exp(-d)`` stands, as in HaoChen et al. 2021."""
+
+    def weighted(points: Tensor, offsets: Tensor) -> Tensor:
+        return points * (-offsets).exp()[:, None]
+
+    z, z_tilde = weighted(delta.z, delta.alpha), weighted(delta.z_tilde, delta.alpha_tilde)
+    products = delta._replace(
+        z=z,
+        negatives=weighted(delta.negatives, delta.alpha_negatives),
+        alpha=delta.alpha.new_zeros(len(z)),
+        alpha_negatives=delta.alpha.new_zeros(len(delta.negatives)),
+    )
+    return -2 * (z * z_tilde).sum(1).mean() + products.mean_over_negatives(Reduction.SUM_SQUARE)
+
+
+EQUATIONS: dict[str, Callable[[Contrast], Tensor]] = {
+    "infonce": infonce,
+    "nce": nce,
+    "scl": scl,
+    "nwj": nwj,
+}

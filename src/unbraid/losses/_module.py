@@ -1,0 +1,129 @@
+"""A loss with the learned parts of the dissimilarity, for any PyTorch training loop."""
+
+import torch
+from torch import Tensor, nn
+
+from unbraid._checks import check_betas, check_choice, check_count, check_positive
+from unbraid._errors import InputError
+from unbraid.losses._contrast import (
+    HALVES,
+    SIMILARITIES,
+    Beta,
+    Contrast,
+    check_batch,
+    contrast,
+    name_if_half,
+)
+from unbraid.losses._equations import EQUATIONS
+from unbraid.nn import OffsetNetwork
+
+OFFSETS = ("learned", "constant", "none")
+
+
+class DeltaLoss(nn.Module):
+    """A contrastive loss on ``delta = d(z, z_tilde) + alpha(z) + alpha_tilde(z_tilde) + c``.
+
+    Give its parameters to the optimiser along with the encoder's.
+
+    Parameters
+    ----------
+    n_components : int
+        The width n of the embeddings.
+    loss : "infonce", "nce", "scl" or "nwj"
+    beta, negatives, similarity, temperature
+        As in `unbraid.losses.infonce`. A tensor of negatives is passed to the call instead.
+    offsets : "learned", "constant" or "none"
+        Both networks and c (Appendix C), c alone, or nothing. The networks' outputs are centred
+        over each batch.
+    learn_scale : bool
+        Multiply each axis by a learned scale inside d.
+    generator : torch.Generator or None
+        Draws the networks' first weights; None is torch's global generator.
+
+    Attributes
+    ----------
+    alpha, alpha_tilde : module from (B, n) to (B,), or None
+    c : scalar parameter, or None
+        InfoNCE has neither ``alpha`` nor ``c``, which would cancel in it.
+    log_scale : parameter of shape (n,), or None
+
+    Examples
+    --------
+    >>> criterion = DeltaLoss(3, "nce", beta=1.0)
+    >>> z = torch.randn(64, 3, requires_grad=True)
+    >>> criterion(z, z + 0.1 * torch.randn(64, 3)).backward()
+    >>> z.grad.shape, criterion.c.grad.shape
+    (torch.Size([64, 3]), torch.Size([]))
+    """
+
+    def __init__(
+        self,
+        n_components: int,
+        loss: str = "infonce",
+        *,
+        beta: Beta = 1.0,
+        offsets: str = "learned",
+        learn_scale: bool = False,
+        negatives: str = "second",
+        similarity: str = "distance",
+        temperature: float = 1.0,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.n_components = check_count("n_components", n_components)
+        self.loss = check_choice("loss", loss, EQUATIONS)
+        self.beta = check_betas(beta, n_components)
+        self.offsets = check_choice("offsets", offsets, OFFSETS)
+        self.negatives = check_choice("negatives", negatives, HALVES)
+        self.similarity = check_choice("similarity", similarity, SIMILARITIES)
+        self.temperature = check_positive("temperature", temperature)
+        learned, cancels = offsets == "learned", loss == "infonce"
+        self.alpha_tilde = OffsetNetwork(n_components, generator) if learned else None
+        self.alpha = OffsetNetwork(n_components, generator) if learned and not cancels else None
+        self.c = None if offsets == "none" or cancels else nn.Parameter(torch.zeros(()))
+        self.log_scale = nn.Parameter(torch.zeros(n_components)) if learn_scale else None
+
+    def forward(self, z: Tensor, z_tilde: Tensor, negatives: Tensor | None = None) -> Tensor:
+        """The loss of B pairs, each half (B, n); against ``negatives`` (M, n) if they are given."""
+        return EQUATIONS[self.loss](learned_contrast(self, z, z_tilde, negatives))
+
+    def extra_repr(self) -> str:
+        return f"{self.n_components}, {self.loss!r}, beta={self.beta}, offsets={self.offsets!r}"
+
+
+def learned_contrast(
+    module: DeltaLoss, z: Tensor, z_tilde: Tensor, passed: Tensor | None = None
+) -> Contrast:
+    """Eq. 2 for one batch, with the module's offsets and scale."""
+    negatives = module.negatives if passed is None else name_if_half(passed, z, z_tilde)
+    check_batch(z, z_tilde, negatives)
+    if z.shape[1] != module.n_components:
+        raise InputError(
+            f"This DeltaLoss was built for {module.n_components} axes, but z has {z.shape[1]}."
+        )
+    alpha: Tensor | None = module.c
+    alpha_tilde = alpha_negatives = None
+    if module.alpha is not None:
+        raw = module.alpha(z)
+        alpha = raw - raw.mean() + module.c
+    if module.alpha_tilde is not None:
+        raw = module.alpha_tilde(z_tilde)
+        # One centre for positives and negatives, or the two would be judged by different rules.
+        centre = raw.mean()
+        alpha_tilde = raw - centre
+        if isinstance(negatives, Tensor):
+            alpha_negatives = module.alpha_tilde(negatives) - centre
+        elif negatives != "second":
+            alpha_negatives = module.alpha_tilde(z) - centre
+    return contrast(
+        z,
+        z_tilde,
+        module.beta,
+        alpha,
+        alpha_tilde,
+        negatives,
+        alpha_negatives,
+        module.similarity,
+        module.temperature,
+        None if module.log_scale is None else module.log_scale.exp(),
+    )

@@ -1,0 +1,5 @@
+"""How well estimated factors match true ones. For scoring only: training never sees the truth."""
+
+from unbraid.metrics._identifiability import mcc, r2
+
+__all__ = ["mcc", "r2"]

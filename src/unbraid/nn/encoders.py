@@ -1,0 +1,53 @@
+"""The encoders for rows of channels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+
+from unbraid.nn.layers import dense
+
+SLOPE = 0.2
+
+
+class FastEncoder(nn.Module):
+    """A linear map plus a small residual network, which adds nothing at first."""
+
+    def __init__(
+        self, n_inputs: int, n_outputs: int, width: int, depth: int, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        self.shortcut = dense(n_inputs, n_outputs, generator, bias=False)
+        self.first = dense(n_inputs, width, generator)
+        self.inner = nn.ModuleList(dense(width, width, generator) for _ in range(depth))
+        self.outer = nn.ModuleList(dense(width, width, generator) for _ in range(depth))
+        self.last = dense(width, n_outputs, generator, bias=False, gain=0)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        hidden = self.first(inputs)
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            hidden = hidden + outer(leaky_relu(inner(leaky_relu(hidden, SLOPE)), SLOPE))
+        return self.shortcut(inputs) + self.last(hidden)
+
+
+class PaperEncoder(nn.Module):
+    """Appendix C: layers of 10n and 20n units, three residual blocks of two, and the output."""
+
+    def __init__(self, n_inputs: int, n_outputs: int, generator: torch.Generator) -> None:
+        super().__init__()
+
+        def hidden(n_in: int, n_out: int) -> list[nn.Module]:
+            layer = dense(n_in, n_out, generator, bias=False)
+            return [layer, nn.BatchNorm1d(n_out), nn.LeakyReLU()]
+
+        narrow, wide = 10 * n_outputs, 20 * n_outputs
+        self.stem = nn.Sequential(*hidden(n_inputs, narrow), *hidden(narrow, wide))
+        self.blocks = nn.ModuleList(
+            nn.Sequential(*hidden(wide, wide), *hidden(wide, wide)) for _ in range(3)
+        )
+        self.last = dense(wide, n_outputs, generator)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        hidden = self.stem(inputs)
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        return self.last(hidden)

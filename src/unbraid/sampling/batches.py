@@ -1,0 +1,61 @@
+"""Endless streams of batches: at random, or from a few neighbourhoods of the embedding."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from unbraid.sampling.pairs import Batch, Pairs
+
+CELLS_PER_BATCH = 4
+PASSES = 2  # through one pool, each with a new tree, before it is embedded again
+
+
+def uniform_batches(pairs: Pairs, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    while True:
+        yield pairs.sample(size, rng)
+
+
+def neighbourhood_batches(
+    pairs: Pairs,
+    size: int,
+    embed: Callable[[np.ndarray], np.ndarray],
+    pool_size: int,
+    rng: np.random.Generator,
+) -> Iterator[Batch]:
+    """Batches made of whole cells of pairs whose second halves lie close together.
+
+    When the halves of a pair are close, random negatives are all far away and teach nothing.
+    Choosing by the second half alone cancels in InfoNCE's softmax, so its optimum stays where it
+    was. For the other losses it thins out far negatives, so their best delta is a little flatter.
+
+    ``embed`` maps rows to the current embedding. It is called on a fresh pool of pairs whenever
+    the last pool has been used up.
+    """
+    size = min(size, len(pairs))
+    n_batches = max(1, min(pool_size, len(pairs)) // size)
+    while True:
+        pool = rng.choice(len(pairs), n_batches * size, replace=False)
+        points = embed(pairs.second[pool])
+        for _ in range(PASSES):
+            cells = split_into_cells(points, n_batches * CELLS_PER_BATCH, rng)
+            for chosen in rng.permutation(len(cells)).reshape(n_batches, CELLS_PER_BATCH):
+                yield pairs.take(pool[np.concatenate([cells[cell] for cell in chosen])], rng)
+
+
+def split_into_cells(
+    points: np.ndarray, n_cells: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The leaves of a random-projection tree: positions in ``points``, in equal shares."""
+
+    def split(members: np.ndarray, n_cells: int) -> list[np.ndarray]:
+        if n_cells == 1 or len(members) < 2:
+            return [members] + [members[:0]] * (n_cells - 1)
+        # The line between two members tends to lie along the cell's longest side.
+        ends = points[members[rng.integers(len(members), size=2)]]
+        heights = np.einsum("ij,j->i", points[members], ends[0] - ends[1])
+        n_left = n_cells // 2
+        cut = len(members) * n_left // n_cells
+        members = members[np.argpartition(heights, cut)]
+        return split(members[:cut], n_left) + split(members[cut:], n_cells - n_left)
+
+    return split(np.arange(len(points)), n_cells)

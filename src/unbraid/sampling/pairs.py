@@ -1,0 +1,98 @@
+"""The positive pairs of recordings that lie end to end, as row numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+HELD_OUT_BLOCKS = 10
+
+
+def window_rows(centres: np.ndarray, window: int) -> np.ndarray:
+    """The rows around each centre, oldest first. An even window has one more before than after."""
+    return centres[:, None] + np.arange(window) - window // 2
+
+
+class Batch(NamedTuple):
+    """Pairs, by the rows at the centres of their two windows."""
+
+    first: np.ndarray
+    second: np.ndarray
+
+    def not_negatives(self, window: int) -> tuple[np.ndarray, int]:
+        """For each anchor, the pairs whose second half must not serve as its negative.
+
+        These are its own pair, and any whose second half shares a row with the anchor: in a time
+        series one pair's second half is the next pair's anchor. Returns a table of positions in
+        the batch, padded with the anchor's own, and the number of negative pairs that remain.
+        """
+        size = len(self.first)
+        order = np.argsort(self.second, kind="stable")
+        ordered = self.second[order]
+        start = np.searchsorted(ordered, self.first - window, side="right")
+        stop = np.searchsorted(ordered, self.first + window, side="left")
+        places = start[:, None] + np.arange((stop - start).max())
+        own = np.arange(size)[:, None]
+        shared = np.where(places < stop[:, None], order[places.clip(max=size - 1)], own)
+        return np.hstack([own, shared]), size * (size - 1) - int((shared != own).sum())
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Every row that can be a second half, with the range of lags back to its first half."""
+
+    second: np.ndarray
+    longest_lag: np.ndarray
+    shortest_lag: int
+    window: int
+    ordered: bool  # whether neighbouring pairs share rows
+
+    @classmethod
+    def in_time(cls, lengths: Sequence[int], lag: tuple[int, int], window: int) -> "Pairs":
+        """All pairs whose two windows lie whole inside one recording."""
+        low, high = lag
+        starts = np.cumsum(lengths) - lengths
+        rooms = [np.arange(low, length - window + 1) for length in lengths]
+        second = [start + window // 2 + room for start, room in zip(starts, rooms, strict=True)]
+        return cls(np.concatenate(second), np.concatenate(rooms).clip(max=high), low, window, True)
+
+    @classmethod
+    def given(cls, count: int) -> "Pairs":
+        """Row i with row ``count + i``: two tables of explicit pairs, one after the other."""
+        return cls(count + np.arange(count), np.full(count, count), count, 1, False)
+
+    def __len__(self) -> int:
+        return len(self.second)
+
+    def take(self, which: np.ndarray, rng: np.random.Generator) -> Batch:
+        """The pairs at these positions, each with a lag drawn uniformly from its range."""
+        second = self.second[which]
+        return Batch(second - rng.integers(self.shortest_lag, self.longest_lag[which] + 1), second)
+
+    def sample(self, most: int, rng: np.random.Generator) -> Batch:
+        """Up to ``most`` different pairs, in the order of time."""
+        return self.take(np.sort(rng.choice(len(self), min(most, len(self)), replace=False)), rng)
+
+    def split(self, share: float) -> tuple["Pairs", "Pairs"]:
+        """Training pairs and held-out pairs: evenly spaced blocks of time that share no row."""
+        reach = int(self.longest_lag.max()) + self.window - 1 if self.ordered else 0
+        n_held = max(2, round(share * len(self)))
+        # Each block costs the training pairs on either side that reach into it.
+        n_blocks = int(np.clip(n_held // (8 * reach + 8), 1, HELD_OUT_BLOCKS))
+        held = np.zeros(len(self), dtype=bool)
+        for block in range(1, n_blocks + 1):
+            stop = len(self) * block // n_blocks
+            held[max(0, stop - n_held // n_blocks) : stop] = True
+        if not self.ordered:
+            return self._only(~held), self._only(held)
+        begins = self.second - self.longest_lag - self.window // 2
+        ends = self.second - self.window // 2 + self.window
+        # Both rise with time, so only the first held-out pair that ends after a pair begins can
+        # tell whether any overlaps it.
+        following = np.searchsorted(ends[held], begins, side="right")
+        clear = np.append(begins[held], ends[-1])[following] >= ends
+        return self._only(clear), self._only(held)
+
+    def _only(self, mask: np.ndarray) -> "Pairs":
+        return replace(self, second=self.second[mask], longest_lag=self.longest_lag[mask])

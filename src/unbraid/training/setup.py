@@ -1,0 +1,45 @@
+"""Devices and seeds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from unbraid._checks import check_count
+from unbraid._errors import InputError
+
+
+def choose_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+        torch.zeros(1, device=chosen).item()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        cause = str(error).partition("\n")[0][:120]
+        raise InputError(f"The device {device!r} is not available ({cause}). Use 'cpu'.") from None
+    return chosen
+
+
+def make_generator(random_state: object) -> np.random.Generator:
+    """None draws from the operating system, not from NumPy's global generator."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    return np.random.default_rng(check_count("random_state", random_state, least=0))
+
+
+@contextmanager
+def private_torch_seed(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators for a block, and put them back after it.
+
+    Only users' encoders need this: dropout and lazy layers take no generator.
+    """
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
+        yield

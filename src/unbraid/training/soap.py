@@ -1,0 +1,89 @@
+"""SOAP (Vyas et al. 2024): Adam, run in the eigenbases of each weight matrix's gradients.
+
+With networks this small an optimiser's cost is its number of torch calls, not its arithmetic. So
+matrices of one shape are stepped as one stack, and all other parameters as one flat vector.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.95
+SECOND_MOMENTUM = 0.99
+REFRESH_EVERY = 20
+# A side longer than this is not rotated: its eigenvectors would cost more than the step.
+LONGEST_SIDE = 512
+
+
+class Soap:
+    """Steps the parameters along their ``.grad``, and clears it."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
+        for parameter in parameters:
+            if parameter.requires_grad:
+                is_matrix = parameter.ndim >= 2 and len(parameter) > 1
+                by_shape[parameter.flatten(1).shape if is_matrix else ()].append(parameter)
+        self._stacks = [_Stack(members, shape) for shape, members in by_shape.items()]
+        self._count = 0
+
+    @torch.no_grad()
+    def step(self, rate: float, decay: float = 0.0) -> None:
+        self._count += 1
+        for stack in self._stacks:
+            stack.step(self._count, rate, decay)
+
+
+class _Stack:
+    """Matrices of one shape; or, for the shape (), parameters that get plain Adam."""
+
+    def __init__(self, members: list[Tensor], shape: tuple[int, ...]) -> None:
+        self.members = members
+        self.sizes = [member.numel() for member in members]
+        self.shape = (len(members), *shape) if shape else (sum(self.sizes),)
+        like = members[0].detach()
+        self.mean = like.new_zeros(self.shape)
+        self.square = like.new_zeros(self.shape)  # in the rotated coordinates
+        self.grams = {
+            side: like.new_zeros(len(members), length, length)
+            for side, length in enumerate(shape, start=1)
+            if length <= LONGEST_SIDE
+        }
+        self.bases: dict[int, Tensor] = {}
+
+    def step(self, count: int, rate: float, decay: float) -> None:
+        parts = [torch.zeros_like(m) if m.grad is None else m.grad for m in self.members]
+        gradient = torch.cat([part.reshape(-1) for part in parts]).view(self.shape)
+        for side, gram in self.grams.items():
+            rows = gradient if side == 1 else gradient.mT
+            gram.baddbmm_(rows, rows.mT, beta=SECOND_MOMENTUM, alpha=1 - SECOND_MOMENTUM)
+        if count % REFRESH_EVERY == 0 or count in (1, 2, 4, 8):
+            self._refresh()
+        self.mean.lerp_(gradient, 1 - MOMENTUM)
+        self.square.lerp_(self._rotate(gradient).square(), 1 - SECOND_MOMENTUM)
+        update = self._rotate(self._rotate(self.mean) / self.square.sqrt().add_(1e-9), back=True)
+        size = rate * (1 - SECOND_MOMENTUM**count) ** 0.5 / (1 - MOMENTUM**count)
+        for member, part in zip(self.members, update.reshape(-1).split(self.sizes), strict=True):
+            if decay and len(self.shape) > 1:
+                member.mul_(1 - rate * decay)
+            member.sub_(part.view(member.shape), alpha=size)
+            member.grad = None
+
+    def _rotate(self, values: Tensor, back: bool = False) -> Tensor:
+        for side, basis in self.bases.items():
+            turn = basis.mT if back else basis
+            values = torch.bmm(turn.mT, values) if side == 1 else torch.bmm(values, turn)
+        return values
+
+    def _refresh(self) -> None:
+        for side, gram in self.grams.items():
+            # On the CPU, as not every device has eigh. A diverged run is reported by the loop.
+            finite = gram.cpu().double().nan_to_num(0, 0, 0)
+            basis = torch.linalg.eigh(finite).eigenvectors.to(gram)
+            if side in self.bases:
+                # Carry the second moments over, taking the old coordinates as uncorrelated.
+                overlap = (self.bases[side].mT @ basis).square()
+                self.square = overlap.mT @ self.square if side == 1 else self.square @ overlap
+            self.bases[side] = basis
