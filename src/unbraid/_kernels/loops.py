@@ -2,14 +2,13 @@
 
 For ROWS anchors at a time: fill their rows of delta, turn those into weights (the derivatives of
 the rows' values in delta) in place, and add both sides' gradients. Nothing of size B x M exists.
-
-Numba refreshes its cache when this file changes, but not when a module that it imports does:
-after editing one of those, touch this file.
 """
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from math import exp, log, log1p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,10 @@ _inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=Tru
 
 def _entry_point(signature: str) -> Callable[[Callable[..., None]], Any]:
     def compile_now(function: Callable[..., None]) -> Any:
+        # Numba notices edits to this file only, but the modules beside it are compiled in too, and
+        # code for an older layout would write out of bounds. The name is part of the cache's key.
+        sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
         compiled = njit(error_model="numpy", nogil=True)(function)
         with suppress(RuntimeError):  # no folder is writable: compile on every first use
             compiled.enable_caching()
