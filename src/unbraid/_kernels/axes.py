@@ -5,11 +5,22 @@ from functools import partial
 from typing import Any
 
 from unbraid._kernels.formulas import TINY, power
-from unbraid._kernels.simd import LANES, ROWS, TILE, Memory, Vector, makes_tile, switched_loop
+from unbraid._kernels.simd import (
+    LANES,
+    ROWS,
+    TILE,
+    Memory,
+    Vector,
+    makes_tile,
+    switched_loop,
+    writes,
+)
 
 # Negatives are stored in chunks of shape (axes, CHUNK), so that one chunk, its gradient and its
 # weights fit the first-level cache together.
-CHUNK = 128
+CHUNK = 256
+# Delta is filled two tiles at a time; with one, loading the anchors takes longer than the sums.
+SPAN = 2 * LANES
 # Clipping a difference times this to [-1, 1] gives its sign, and 0 at a tie, without a comparison.
 _STEEP = 2.0**60
 
@@ -66,29 +77,35 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
 KINDS = {name: number for number, name in enumerate(AXES)}
 
 
-@makes_tile
+@writes
 def add_terms(
     kind: Any,
     first: Any,
     stop: Any,
-    total: list[Vector],
+    deltas: Memory,
+    deltas_at: Any,
     anchors: Memory,
     anchors_at: Any,
     negatives: Memory,
     negatives_at: Any,
     betas: Memory,
-) -> list[Vector]:
-    """Add the terms of the axes ``first`` to ``stop``, all of one kind, to a tile of deltas."""
+) -> None:
+    """Add the terms of the axes ``first`` to ``stop``, all of one kind, to SPAN columns of delta."""
+    places = [(lane, row) for lane in range(0, SPAN, LANES) for row in range(ROWS)]
 
-    def body(term: Term, axis: Any, total: list[Vector]) -> list[Vector]:
+    def body(term: Term, axis: Any, totals: list[Vector]) -> list[Vector]:
         a = anchors.view(anchors_at).view(axis, ROWS)
-        y = negatives.view(negatives_at).view(axis, CHUNK).vector()
+        y = negatives.view(negatives_at).view(axis, CHUNK)
         beta = betas.view(axis).scalar()
-        return [term(total[row], a.scalar(row), y, beta) for row in range(ROWS)]
+        return [
+            term(total, a.scalar(row), y.vector(lane), beta)
+            for total, (lane, row) in zip(totals, places, strict=True)
+        ]
 
-    return switched_loop(
-        kind, [partial(body, term) for term, _ in AXES.values()], first, stop, total
-    )
+    target, bodies = deltas.view(deltas_at), [partial(body, term) for term, _ in AXES.values()]
+    totals = [target.vector(number * LANES) for number in range(len(places))]
+    for number, total in enumerate(switched_loop(kind, bodies, first, stop, totals)):
+        target.put(total.value, number * LANES)
 
 
 @makes_tile

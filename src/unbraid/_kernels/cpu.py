@@ -4,7 +4,6 @@ Anchors are stored as (blocks, axes, ROWS) and negatives as (chunks, axes, CHUNK
 infinite offset, which gives it no weight.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import groupby
 
@@ -16,9 +15,10 @@ from unbraid._kernels.axes import CHUNK, KINDS
 from unbraid._kernels.loops import reduce_blocks
 from unbraid._kernels.problem import Operands, Problem
 from unbraid._kernels.simd import ROWS, TILE
+from unbraid._kernels.threads import run_shares
 
-# Pairs times axes that it takes to repay starting a thread.
-WORK_PER_THREAD = 2**22
+# Pairs times axes that it takes to repay waking a thread.
+WORK_PER_THREAD = 2**19
 _CACHE_LINE = 64
 
 
@@ -66,16 +66,13 @@ def reduce(
         )
         return own
 
-    # Plain threads, as Numba's own pools either abort after a fork or on concurrent calls.
-    with ThreadPoolExecutor(n_threads) as pool:
-        others = [pool.submit(run, thread) for thread in range(1, n_threads)]
-        negative_pulls, negative_weights = run(0)
-        for pulls, weights in (other.result() for other in others):
-            negative_pulls += pulls
-            negative_weights += weights
+    shares = run_shares(run, n_threads)
     value = torch.tensor(values.sum(), dtype=torch.float64, device="cpu").float()
     if not with_gradients:
         return value, None
+    negative_pulls, negative_weights = (
+        sum(sums[1:], sums[0]) for sums in zip(*shares, strict=True)
+    )
     gradients = (
         _unpack(anchor_pulls, ROWS, anchors.shape) * betas,
         _unpack(negative_pulls, CHUNK, negatives.shape) * -betas,

@@ -15,7 +15,7 @@ import numpy as np
 from numba import njit
 
 from unbraid._kernels import formulas, simd
-from unbraid._kernels.axes import CHUNK, add_pulls, add_terms
+from unbraid._kernels.axes import CHUNK, SPAN, add_pulls, add_terms
 from unbraid._kernels.problem import Reduction
 from unbraid._kernels.simd import LANES, ROWS, TILE
 
@@ -55,21 +55,24 @@ def _fill(
     n_axes = len(betas)
     own = simd.load_per_row(anchor_offsets, block * ROWS)
     for chunk in range(0, len(negative_offsets), CHUNK):
-        for lane in range(0, CHUNK, LANES):
-            delta = formulas.add(own, simd.load_per_lane(negative_offsets, chunk + lane))
-            for run in range(len(runs)):
-                delta = add_terms(
-                    runs[run, 0],
-                    runs[run, 1],
-                    runs[run, 2],
-                    delta,
+        for column in range(chunk, chunk + CHUNK, LANES):
+            offsets = formulas.add(own, simd.load_per_lane(negative_offsets, column))
+            simd.store(rows, column * ROWS, offsets)
+        for run in range(len(runs)):
+            kind, first, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+            for lane in range(0, CHUNK, SPAN):
+                add_terms(
+                    kind,
+                    first,
+                    stop,
+                    rows,
+                    (chunk + lane) * ROWS,
                     anchors,
                     block * n_axes * ROWS,
                     negatives,
                     chunk * n_axes + lane,
                     betas,
                 )
-            simd.store(rows, (chunk + lane) * ROWS, delta)
 
 
 @_inner

@@ -205,7 +205,7 @@ def makes_tile(emit: Callable[..., list[Vector]]) -> Any:
     return _instruction(emit, _TILE, emit.__name__)
 
 
-def _writes(emit: Callable[..., None]) -> Any:
+def writes(emit: Callable[..., None]) -> Any:
     return _instruction(emit, types.void, emit.__name__)
 
 
@@ -241,25 +241,25 @@ def load_per_row(memory: Memory, index: Any) -> list[Vector]:
     return [memory.view(index).scalar(row) for row in range(ROWS)]
 
 
-@_writes
+@writes
 def store(memory: Memory, index: Any, tile: list[Vector]) -> None:
     for row, vector in enumerate(tile):
         memory.view(index).put(vector.value, row * LANES)
 
 
-@_writes
+@writes
 def store_row_sums(memory: Memory, index: Any, tile: list[Vector]) -> None:
     for row, vector in enumerate(tile):
         memory.view(index).put(vector.fold(Vector.__add__), row)
 
 
-@_writes
+@writes
 def store_row_minima(memory: Memory, index: Any, tile: list[Vector]) -> None:
     for row, vector in enumerate(tile):
         memory.view(index).put(vector.fold(Vector.at_most), row)
 
 
-@_writes
+@writes
 def add_per_lane(memory: Memory, index: Any, tile: list[Vector]) -> None:
     """Add the sum of the rows to LANES values."""
     target = memory.view(index)
