@@ -50,7 +50,8 @@ def power(size: Vector, exponent: Vector) -> Vector:
     """``size ** exponent``, but 0 at 0 whatever the exponent, and never infinite."""
     mantissa, binade = size.split_exponent()
     logarithm = _log2_1p_over_x(mantissa - 1).mul_add(mantissa - 1, binade)
-    return size.if_below(TINY, 0, _exp2((logarithm * exponent).at_most(127), lowest=-126))
+    value = _exp2((logarithm * exponent).at_most(127), lowest=-126)
+    return size.if_below(TINY, 0, size.mul_add(0, value))  # times 0, to pass a NaN on
 
 
 add = elementwise(lambda left, right: left + right)

@@ -244,10 +244,11 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         progress: OnProgress,
     ) -> Self:
         device, rng = choose_device(self.device), make_generator(self.random_state)
+        _recordings.warn_if_turned(recordings)
         _recordings.check_enough(pairs, len(pairs.split(HELD_OUT_SHARE)[0]))
         frontend = Frontend.standardising(recordings, settings.window)
         names = list(getattr(channels, "feature_names_in_", ()))
-        _recordings.warn_of_idle_channels(recordings, frontend.deviation == 0, names)
+        _recordings.warn_of_odd_channels(recordings, frontend, names)
         fit = fit_model(settings, frontend, recordings, pairs, device, rng, progress)
 
         if names:

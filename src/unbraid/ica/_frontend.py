@@ -13,13 +13,17 @@ from unbraid.sampling import window_rows
 
 # Directions with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
-# Added to each variance before whitening, as a share of their mean: weak directions are often
-# sensor noise, and stay weak.
-VARIANCE_FLOOR = 1e-2
+# A floor is added to each variance before whitening, so that weak directions, which are often
+# sensor noise, stay weak. As a share of the mean variance it is this times directions over rows,
+# within FLOOR_RANGE: the less data, the more the network is steered to the strong directions.
+FLOOR_FACTOR = 100
+FLOOR_RANGE = (0.01, 1.0)
 MOST_DIRECTIONS = 256
 # A wider window is not worth its whole covariance matrix.
 WIDEST_EXACT = 2048
 _SAMPLE_CELLS = 2**25
+# A value this many times a channel's usual range beyond that range is taken for a glitch.
+GLITCH = 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Inputs:
 class Frontend:
     mean: np.ndarray  # float64, so that a large offset does not swallow the signal
     deviation: np.ndarray  # 0 for a channel that was constant, which is then ignored
+    limits: np.ndarray  # (2, channels): where each channel is clipped; infinite for most
     window: int
     projection: Tensor | None = None  # (window * channels, directions)
 
@@ -49,17 +54,19 @@ class Frontend:
     def standardising(cls, recordings: Sequence[np.ndarray], window: int) -> "Frontend":
         low = np.min([recording.min(0) for recording in recordings], 0).astype(np.float64)
         high = np.max([recording.max(0) for recording in recordings], 0).astype(np.float64)
+        limits = _outlier_limits(recordings, low, high)
+        low, high = low.clip(*limits), high.clip(*limits)
         # Moments are taken within [-1, 1], where no square overflows or underflows.
         middle, reach = low / 2 + high / 2, high / 2 - low / 2
         sums, squares, count = np.zeros_like(low), np.zeros_like(low), sum(map(len, recordings))
         for recording in recordings:
             for rows in row_chunks(*recording.shape):
-                chunk = np.ascontiguousarray(recording[rows], np.float64)
+                chunk = np.ascontiguousarray(recording[rows], np.float64).clip(*limits)
                 chunk = (chunk - middle) / np.where(reach > 0, reach, 1)
                 sums += chunk.sum(0)
                 squares += np.square(chunk).sum(0)
         variance = (squares / count - (sums / count) ** 2).clip(min=0)
-        return cls(middle + reach * (sums / count), reach * np.sqrt(variance), window)
+        return cls(middle + reach * (sums / count), reach * np.sqrt(variance), limits, window)
 
     def whitening(self, recordings: Sequence[np.ndarray], least: int) -> tuple["Frontend", int]:
         """This frontend with a whitening projection, and the rank of the windows.
@@ -80,10 +87,19 @@ class Frontend:
             sample = torch.cat(list(self._all_windows(recordings, stride))).double().numpy()
             _, singular, right = randomized_svd(sample, most, random_state=0)
             variances, directions = torch.tensor(singular**2 / len(sample)), torch.tensor(right.T)
-        rank = int((variances > RANK_TOLERANCE * variances[0]).sum())
-        kept = variances[: min(rank, most)]
-        projection = directions[:, : len(kept)] / (kept + VARIANCE_FLOOR * kept.mean()).sqrt()
-        return replace(self, projection=projection.float().contiguous()), rank
+        rounding = self._rounding(recordings).repeat(self.window) @ directions.square()
+        real = torch.nonzero(variances > RANK_TOLERANCE * variances[0] + rounding)[:, 0]
+        kept = variances[real[:most]]
+        floor = float(np.clip(FLOOR_FACTOR * len(kept) / n_rows, *FLOOR_RANGE))
+        projection = directions[:, real[:most]] / (kept + floor * kept.mean()).sqrt()
+        return replace(self, projection=projection.float().contiguous()), len(real)
+
+    def _rounding(self, recordings: Sequence[np.ndarray]) -> Tensor:
+        """A bound on the variance that its float type alone gives each standardised channel."""
+        floats = (recording.dtype for recording in recordings if recording.dtype.kind == "f")
+        precision = max((float(np.finfo(dtype).eps) for dtype in floats), default=0.0)
+        offset = self.mean / np.where(self.deviation > 0, self.deviation, np.inf)
+        return torch.tensor(precision**2 * (1 + offset**2))
 
     def encoder_input(self, recording: np.ndarray, rows: np.ndarray, height: int = 0) -> Tensor:
         """One line for each of these rows, then lines of zeros up to ``height``.
@@ -91,7 +107,7 @@ class Frontend:
         Past its ends, a recording is taken to repeat its end rows.
         """
         places = window_rows(rows, self.window).clip(0, len(recording) - 1)
-        centred = np.ascontiguousarray(recording[places], np.float64) - self.mean
+        centred = np.ascontiguousarray(recording[places], np.float64).clip(*self.limits) - self.mean
         scaled = centred / np.where(self.deviation > 0, self.deviation, np.inf)
         windows = torch.zeros(max(height, len(rows)), scaled[0].size, dtype=torch.float32)
         windows[: len(rows)] = torch.from_numpy(scaled.reshape(len(rows), -1))
@@ -109,3 +125,21 @@ class Frontend:
             rows = np.arange(0, len(recording), stride)
             for chunk in row_chunks(len(rows), self.window * len(self.mean)):
                 yield self.encoder_input(recording, rows[chunk])
+
+
+def _outlier_limits(
+    recordings: Sequence[np.ndarray], low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """For channels with glitches, the usual range, which leaves out a thousandth at each end.
+
+    A handful of wild values would otherwise own the channel's variance, and then the loss.
+    """
+    stride = 1 + sum(recording.size for recording in recordings) // _SAMPLE_CELLS
+    sample = np.concatenate([recording[::stride] for recording in recordings], dtype=np.float64)
+    skipped = min(max(2, len(sample) // 1000), len(sample) // 20)
+    places = [skipped, len(sample) - 1 - skipped]
+    usual = np.partition(sample, places, axis=0)[places]
+    with np.errstate(over="ignore"):
+        span = usual[1] - usual[0]
+        wild = (span > 0) & (np.maximum(usual[0] - low, high - usual[1]) > GLITCH * span)
+    return np.where(wild, usual, [[-np.inf], [np.inf]])

@@ -81,6 +81,7 @@ class FactorModel:
         arrays = {
             "input.mean": self.frontend.mean,
             "input.deviation": self.frontend.deviation,
+            "input.limits": self.frontend.limits,
             "output.centre": self.centre,
             "output.readout": self.readout,
         }
@@ -97,6 +98,7 @@ class FactorModel:
         frontend = Frontend(
             rest.pop("input.mean").numpy(),
             rest.pop("input.deviation").numpy(),
+            rest.pop("input.limits").numpy(),
             description["window"],
             rest.pop("input.projection", None),
         )

@@ -20,7 +20,7 @@ from unbraid.nn import FastEncoder
 from unbraid.training import Outcome, Progress, Stage, Trainer
 
 # Learning rate and weight decay, from the least regularised up.
-LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0), (4e-3, 9.0))
+LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
 CRITERION_RATE = 2e-2
 FULL_STEPS = 4500  # for ten factors and 120,000 training pairs

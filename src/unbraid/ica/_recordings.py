@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from unbraid._checks import as_real_array, check_finite, check_lengths, row_chunks
 from unbraid._errors import InputError, UnbraidWarning
+from unbraid.ica._frontend import Frontend
 from unbraid.sampling import Pairs
 
 FEWEST_PAIRS = 8
@@ -39,7 +40,7 @@ def label_parts(X: Any, lengths: Any) -> dict[str, Any]:
 
 
 def as_tables(parts: dict[str, Any], estimator: BaseEstimator, reset: bool) -> list[np.ndarray]:
-    """Tables with the estimator's channels, which with ``reset`` become the first table's."""
+    """Finite tables with the estimator's channels, which with ``reset`` become the first table's."""
     tables = [_as_table(data, name) for name, data in parts.items()]
     if reset:
         _check_orientation(tables)
@@ -55,11 +56,13 @@ def as_tables(parts: dict[str, Any], estimator: BaseEstimator, reset: bool) -> l
             raise InputError(
                 f"{cause}. Give the same ones in the same order, with time down the rows. {error}"
             ) from None
+        columns = [str(column) for column in getattr(data, "columns", ())]
+        check_finite(tables[number], name, columns or None)
     return tables
 
 
 def _as_table(data: Any, name: str) -> np.ndarray:
-    """A finite array of shape (time, channels)."""
+    """An array of shape (time, channels)."""
     array = as_real_array(data, name)
     if array.ndim > 2:
         raise InputError(
@@ -76,8 +79,6 @@ def _as_table(data: Any, name: str) -> np.ndarray:
         raise InputError(
             f"{name} has 0 {kind}(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    columns = getattr(data, "columns", None)
-    check_finite(array, name, None if columns is None else [str(column) for column in columns])
     return array
 
 
@@ -133,14 +134,32 @@ def check_enough(pairs: Pairs, n_training: int) -> None:
         )
 
 
-def warn_of_idle_channels(
-    recordings: Sequence[np.ndarray], constant: np.ndarray, names: Sequence[str] | None
+def warn_if_turned(recordings: Sequence[np.ndarray]) -> None:
+    """Many transposed trials add up to enough rows; but so do short trials of many channels."""
+    if all(len(recording) < recording.shape[1] for recording in recordings):
+        sample = [recording.astype(np.float64) for recording in recordings[:20]]
+        down, across = (
+            sum(np.abs(np.diff(x, axis=axis)).mean() for x in sample) for axis in (0, 1)
+        )
+        if across < down / 2:
+            warn(
+                "The recordings look transposed: they are wider than long, and smoother across "
+                "than down. Time must run down the rows."
+            )
+
+
+def warn_of_odd_channels(
+    recordings: Sequence[np.ndarray], frontend: Frontend, names: Sequence[str]
 ) -> None:
-    labels = [repr(name) for name in names] if names else [str(at) for at in range(len(constant))]
+    constant, clipped = frontend.deviation == 0, np.isfinite(frontend.limits[0])
+    labels = [repr(name) for name in names] or [str(at) for at in range(len(constant))]
     counting = "" if names else " (counting from 0)"
-    if constant.any():
-        listed = ", ".join(labels[at] for at in np.flatnonzero(constant))
-        warn(f"Constant channels are ignored{counting}: {listed}.")
+    for which, what in (
+        (constant, "Constant channels are ignored"),
+        (clipped, "Channels with a few extreme outliers are clipped to their usual range"),
+    ):
+        if which.any():
+            warn(f"{what}{counting}: {', '.join(labels[at] for at in np.flatnonzero(which))}.")
     digests = [hashlib.sha256() for _ in labels]
     for recording in recordings:
         for rows in row_chunks(*recording.shape):

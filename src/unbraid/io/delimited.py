@@ -10,12 +10,11 @@ import numpy as np
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
-from unbraid.io.stamps import is_number_stamp, is_text_stamp
+from unbraid.io.stamps import is_number_stamp, is_text_stamp, looks_like_date
 from unbraid.io.table import Chooser, Table, check_distinct, numbered
-from unbraid.io.text import MISSING, Cells, looks_like_number, split_cells
+from unbraid.io.text import MISSING, TRUTH_VALUES, Cells, looks_like_number, split_cells
 
 _CELLS_AT_ONCE = 2**20
-_TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def read_delimited(path: Path, choose: Chooser) -> Table:
@@ -50,6 +49,9 @@ def read_delimited(path: Path, choose: Chooser) -> Table:
         )
     values, stamp_cells = _read_columns(path, cells, names, channels, stamps, comma)
 
+    for at, column in zip(stamps, stamp_cells, strict=True):
+        _check_last_stamp(path, names[at], column)
+
     notes = list(cells.notes)
     if stamps:
         notes.append(f"{path}: time or index, not a channel: {quoted(names[at] for at in stamps)}.")
@@ -66,10 +68,19 @@ def read_delimited(path: Path, choose: Chooser) -> Table:
     )
 
 
+def _check_last_stamp(path: Path, name: str, column: np.ndarray) -> None:
+    first, last = (looks_like_number(cell) or looks_like_date(cell) for cell in column[[0, -1]])
+    if first and not last:
+        raise InputError(
+            f"{path}: the last row has {column[-1]!r} in column {name!r}, where the others have a "
+            "time or an index. If it is a row of totals, remove it."
+        )
+
+
 def _is_numeric(cells: Sequence[str]) -> bool:
     """A column that is partly numbers is a channel with bad cells, which are refused later."""
     filled = [cell for cell in cells if cell.lower() not in MISSING]
-    numbers = sum(looks_like_number(cell) or cell.lower() in _TRUTH for cell in filled)
+    numbers = sum(looks_like_number(cell) or cell.lower() in TRUTH_VALUES for cell in filled)
     return numbers >= len(filled) / 2
 
 
@@ -92,8 +103,8 @@ def _has_decimal_commas(path: Path, cells: Cells) -> bool:
 
 def _number(cell: str, comma: bool) -> float:
     """NaN for anything that is not a number."""
-    if cell.lower() in _TRUTH:
-        return _TRUTH[cell.lower()]
+    if cell.lower() in TRUTH_VALUES:
+        return TRUTH_VALUES[cell.lower()]
     if "_" in cell or (comma and "." in cell):  # 1_000, or 1.000 beside decimal commas
         return np.nan
     try:

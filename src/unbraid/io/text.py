@@ -25,6 +25,7 @@ _MARKS = (
 _DELIMITERS = "\t;|, "
 _SAMPLE_ROWS = 200
 _NUMBER_LIKE = re.compile(r"[-+\u2212($€£ ]*[.,]?\d[\d.,'\s]*([eEdD][-+]?\d+)?[-%)$€£ ]*")
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 MISSING = {"", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "?", "-", "."}
 
 
@@ -52,16 +53,10 @@ def split_cells(path: Path) -> Cells:
     if not body:
         raise InputError(f"{path} has no rows. It should have a row for each time step.")
     width = _commonest_width(body)
-    start = next((at for at, row in enumerate(body) if _is_data(row, body[-1], width)), len(body))
-    if start == len(body):
+    start = _first_data_row(body, width)
+    if start is None:
         raise InputError(f"{path} has no rows of numbers. It should have one for each time step.")
-    above = [row for row in top if row[0] < body[start][0]]
-    header, notes = _find_header(path, above, width, delimiter)
-    if header is None and start + 1 < len(body) and _is_numbering(body[start][1]):
-        notes.append(
-            f"{path}: line {body[start][0]} counts the columns, so is taken as the header."
-        )
-        header, start = body[start][1], start + 1
+    header, notes = _find_header(path, [r for r in top if r[0] < body[start][0]], width, delimiter)
     data = (row for row in chain(body[start:], rows) if not _is_comment(row))
     checked = _same_width(path, data, width)
     sample = list(islice(checked, _SAMPLE_ROWS))
@@ -126,31 +121,43 @@ def _is_comment(row: Row) -> bool:
     return row[1][0].startswith("#") and not re.fullmatch(r"#([A-Z/0]+[!?]|N/A|#+)", row[1][0])
 
 
-def _is_data(row: Row, typical: Row, width: int) -> bool:
-    """Whether the row has numbers, or gaps, where a row further down has numbers."""
-    cells = row[1]
-    if not any(map(looks_like_number, cells)) or (
-        len(cells) < width and width > 1 and _is_title(cells)
-    ):
-        return False
-    below = zip(cells, typical[1], strict=False)
-    words = sum(_is_word(cell) for cell, other in below if looks_like_number(other))
-    return words == 0
+def _first_data_row(rows: list[Row], width: int) -> int | None:
+    """Titles, a header and a row of units may come before it; a row with a value never does."""
+    typical = next(cells for _, cells in reversed(rows) if len(cells) == width)
+    numeric = [place for place, cell in enumerate(typical) if looks_like_number(cell)]
+    named = False
+    for at, (_, cells) in enumerate(rows):
+        has_values = any(map(_is_value, cells))
+        if len(cells) < width:
+            if has_values and not _is_word(cells[0]):
+                return at
+        elif named:
+            if has_values:
+                return at
+        elif has_values and not any(_is_word(cells[place]) for place in numeric):
+            if at + 1 == len(rows) or not _counts_columns(cells, typical):
+                return at
+            named = True
+        else:
+            named = _names_columns(cells, width)
+    return None
 
 
-def _is_title(cells: list[str]) -> bool:
-    return _is_word(cells[0])
+def _is_value(cell: str) -> bool:
+    gap = cell.lower() in MISSING and len(cell) > 1  # "" and "-" are usual in a row of units
+    return gap or looks_like_number(cell) or cell.lower() in TRUTH_VALUES
 
 
 def _is_word(cell: str) -> bool:
     return not looks_like_number(cell) and cell.lower().lstrip("+-") not in {*MISSING, "inf"}
 
 
-def _is_numbering(cells: list[str]) -> bool:
-    """pandas and others name unnamed columns 0, 1, 2..., perhaps after an empty corner."""
+def _counts_columns(cells: list[str], typical: list[str]) -> bool:
+    """pandas names unnamed columns 0, 1, 2..., but a short row of counts can begin like that."""
     labels = cells[1:] if cells[0] == "" else cells
     counts = ([str(start + at) for at in range(len(labels))] for start in (0, 1))
-    return len(labels) > 1 and labels in counts
+    could_be_data = labels == cells and len(cells) < 4 and all(map(str.isdigit, typical))
+    return len(cells) > 1 and labels in counts and not could_be_data
 
 
 def _find_header(
@@ -174,6 +181,8 @@ def _find_header(
         )
     skipped = [str(line) for line, _ in plain if chosen is None or line != chosen[0]]
     notes = [f"{path}: skipped line {', '.join(skipped)} above the data."] if skipped else []
+    if chosen is not None and any(map(looks_like_number, chosen[1])):
+        notes.append(f"{path}: line {chosen[0]} has numbers, but is taken as the header.")
     return None if chosen is None else chosen[1], notes
 
 

@@ -1,6 +1,7 @@
 """Endless streams of batches: at random, or from a few neighbourhoods of the embedding."""
 
 from collections.abc import Callable, Iterator
+from math import gcd
 
 import numpy as np
 
@@ -32,13 +33,14 @@ def neighbourhood_batches(
     the last pool has been used up.
     """
     size = min(size, len(pairs))
+    per_batch = gcd(size, CELLS_PER_BATCH)
     n_batches = max(1, min(pool_size, len(pairs)) // size)
     while True:
         pool = rng.choice(len(pairs), n_batches * size, replace=False)
         points = embed(pairs.second[pool])
         for _ in range(PASSES):
-            cells = split_into_cells(points, n_batches * CELLS_PER_BATCH, rng)
-            for chosen in rng.permutation(len(cells)).reshape(n_batches, CELLS_PER_BATCH):
+            cells = split_into_cells(points, n_batches * per_batch, rng)
+            for chosen in rng.permutation(len(cells)).reshape(n_batches, per_batch):
                 yield pairs.take(pool[np.concatenate([cells[cell] for cell in chosen])], rng)
 
 

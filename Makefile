@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test format bench
+
+demo: .venv/.core
+	$(BIN)/unbraid demo
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# make bench DATA=folder adds the real recordings.
+bench: .venv/.bench
+	$(BIN)/python benchmarks/losses.py
+	$(BIN)/python benchmarks/recovery.py
+	$(if $(DATA),$(BIN)/python benchmarks/recordings.py $(DATA))
+
+.venv/.core: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.core
+	$(PIP) --editable '.[$*]'
+	touch $@

@@ -1,0 +1,56 @@
+"""MCC and wall time of a default fit on planted random walks, beside FastICA.
+
+    python benchmarks/recovery.py [--only laplace] [--seeds 3] [--loss nce]
+
+Ten factors and 135,000 rows. The estimator is told only the number of factors, and is scored on
+10,000 later rows. Each seed draws new walks and a new mixing.
+"""
+
+import argparse
+import time
+
+import numpy as np
+from sklearn.decomposition import FastICA
+
+import unbraid
+from unbraid.datasets._mixing import mix
+from unbraid.datasets._walks import random_walk
+from unbraid.metrics import mcc, r2
+
+N_FACTORS, N_ROWS, N_LATER = 10, 135_000, 10_000
+# beta, sigma, channels, and sensor noise as a share of each channel's deviation
+CASES = {
+    "laplace": (1, 0.05, 10, 0.0),
+    "beta-4": (4, 0.2, 10, 0.0),
+    "laplace-noisy": (1, 0.05, 30, 0.02),
+    "beta-4-noisy": (4, 0.2, 30, 0.02),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default=",".join(CASES))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--loss", default="infonce")
+    options = parser.parse_args()
+    for name in options.only.split(","):
+        beta, sigma, n_channels, noise = CASES[name]
+        for seed in range(options.seeds):
+            rng = np.random.default_rng(seed)
+            true = random_walk(N_ROWS + N_LATER, N_FACTORS, beta, sigma, rng)
+            x = mix(true, rng, n_channels)
+            x += noise * x.std(0) * rng.normal(size=x.shape)
+            ours = unbraid.ContrastiveICA(N_FACTORS, loss=options.loss, random_state=seed)
+            line = f"{name:14} seed {seed}"
+            for model in (ours, FastICA(N_FACTORS, random_state=seed)):
+                start = time.perf_counter()
+                model.fit(x[:N_ROWS])
+                seconds = time.perf_counter() - start
+                scored = true[N_ROWS:], model.transform(x[N_ROWS:])
+                line += f"  {type(model).__name__} MCC {100 * mcc(*scored):.2f}"
+                line += f" R2 {100 * r2(*scored):.2f} in {seconds:.1f} s"
+            print(line, " beta", *(f"{value:g}" for value in ours.beta_), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+import hypothesis
+import pytest
+from planted import planted
+
+from unbraid import ContrastiveICA
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=60
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def walk():
+    """Three Laplace walks, and their nonlinear mixture in five channels."""
+    return planted(12_000, 3, n_channels=5)
+
+
+@pytest.fixture(scope="session")
+def fitted(walk):
+    """Shared by many tests, so leave it as it is."""
+    return ContrastiveICA(3, max_steps=800, random_state=0).fit(walk[1][:10_000])

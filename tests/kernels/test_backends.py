@@ -1,0 +1,159 @@
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import assert_close
+
+from unbraid import UnbraidWarning, _kernels, losses
+from unbraid._kernels import Operands, Problem, Reduction, cpu, dispatch, threads, tiled
+
+
+def operands(n_anchors, n_negatives, width, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    shapes = (n_anchors, width), (n_negatives, width), (n_anchors,), (n_negatives,)
+    return Operands(*(0.5 * torch.randn(shape, generator=generator) for shape in shapes))
+
+
+def by_matrix(parts, problem):
+    anchors, negatives, own, other = leaves = [part.double().requires_grad_() for part in parts]
+    if problem.betas is None:
+        d = -anchors @ negatives.T
+    else:
+        d = ((anchors[:, None] - negatives).abs() ** torch.tensor(problem.betas).double()).sum(2)
+    delta = d + own[:, None] + other
+    kept = torch.ones_like(delta).scatter(1, problem.excluded, 0)
+    value = {
+        Reduction.LOG1P_SUM_EXP: (kept * (-delta).exp()).sum(1).log1p(),
+        Reduction.SUM_SOFTPLUS: kept * (-delta).exp().log1p(),
+        Reduction.SUM_EXP: kept * (-delta).exp(),
+        Reduction.SUM_EXP_SQUARED: kept * (-2 * delta).exp(),
+        Reduction.SUM_SQUARE: kept * delta**2,
+    }[problem.reduction].sum()
+    return value, torch.autograd.grad(value, leaves)
+
+
+@pytest.mark.parametrize("backend", [cpu, tiled])
+@given(
+    n_anchors=st.integers(1, 21),
+    n_negatives=st.integers(1, 600),
+    betas=st.lists(
+        st.sampled_from([0.5, 1, 1.5, 2, 3, 4, 5]) | st.floats(0.2, 6), min_size=1, max_size=6
+    ),
+    is_dot=st.booleans(),
+    reduction=st.sampled_from(Reduction),
+    n_excluded=st.integers(0, 3),
+    seed=st.integers(0, 1000),
+)
+def test_any_shape(backend, n_anchors, n_negatives, betas, is_dot, reduction, n_excluded, seed):
+    parts = operands(n_anchors, n_negatives, len(betas), seed)
+    generator = torch.Generator().manual_seed(seed)
+    excluded = torch.randint(n_negatives, (n_anchors, n_excluded), generator=generator)
+    problem = Problem(reduction, None if is_dot else tuple(map(float, betas)), excluded)
+    value, gradients = backend.reduce(parts, problem, True)
+    expected, expected_gradients = by_matrix(parts, problem)
+    for ours, exact in zip([value, *gradients], [expected, *expected_gradients], strict=True):
+        assert_close(ours, exact)
+    assert backend.reduce(parts, problem, False) == (value, None)
+
+
+PROBLEM = Problem(Reduction.LOG1P_SUM_EXP, (1.0,) * 6, torch.arange(701)[:, None])
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+@pytest.mark.parametrize("has_openmp", [True, False])
+def test_follows_torchs_threads_and_repeats_to_the_bit(n_threads, has_openmp, monkeypatch):
+    calls, loop = [], cpu.reduce_blocks
+    monkeypatch.setattr(cpu, "reduce_blocks", lambda *args: (calls.append(1), loop(*args)))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
+    if not has_openmp:
+        monkeypatch.setattr(threads, "_openmp", lambda: None)
+    parts = operands(701, 701, 6)
+    (value, gradients), (again, repeated) = (cpu.reduce(parts, PROBLEM, True) for _ in range(2))
+    assert len(calls) == 2 * n_threads
+    assert value == again
+    for ours, twice, exact in zip(gradients, repeated, by_matrix(parts, PROBLEM)[1], strict=True):
+        assert torch.equal(ours, twice)
+        assert_close(ours, exact)
+
+
+def test_shares_run_at_the_same_time_and_pass_errors_on(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    meeting = threading.Barrier(2, timeout=20)
+    assert sorted(threads.run_shares(lambda _: meeting.wait(), 2)) == [0, 1]
+    with pytest.raises(ZeroDivisionError):
+        threads.run_shares(lambda share: 1 / share, 2)
+
+
+def test_tile_height_does_not_matter(monkeypatch):
+    monkeypatch.setattr(tiled, "CPU_TILE", 50_000)
+    parts = operands(701, 701, 6)
+    value, gradients = tiled.reduce(parts, PROBLEM, True)
+    expected, expected_gradients = by_matrix(parts, PROBLEM)
+    for ours, exact in zip([value, *gradients], [expected, *expected_gradients], strict=True):
+        assert_close(ours, exact)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_backward_keeps_nothing_of_size_b_by_b(dtype):
+    z = torch.zeros(500, 3, dtype=dtype, requires_grad=True)
+    value = losses.nwj(z, z + 1)
+    kept, nodes = [], [value.grad_fn]
+    while nodes:
+        node = nodes.pop()
+        kept += getattr(node, "saved_tensors", ())
+        nodes += [child for child, _ in node.next_functions if child is not None]
+    assert max(tensor.numel() for tensor in kept) == z.numel()
+
+
+def test_an_excluded_column_out_of_range_never_reaches_the_loop():
+    with pytest.raises(IndexError):
+        cpu.reduce(operands(701, 700, 6), PROBLEM, False)
+
+
+def test_falls_back_with_one_warning_if_compiling_fails(monkeypatch):
+    z, z_tilde, *_ = operands(30, 30, 3)
+    expected = losses.nce(z, z_tilde)
+    assert dispatch._cpu_backend() is cpu.reduce
+    monkeypatch.delattr(_kernels, "cpu")
+    monkeypatch.setitem(sys.modules, "unbraid._kernels.cpu", None)
+    dispatch._cpu_backend.cache_clear()
+    try:
+        with pytest.warns(UnbraidWarning, match="Plain PyTorch is used") as caught:
+            values = [losses.nce(z, z_tilde) for _ in range(3)]
+    finally:
+        dispatch._cpu_backend.cache_clear()
+    assert len(caught) == 1
+    assert_close(values[-1], expected)
+
+
+def run(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, env=os.environ | environment, text=True).split()
+
+
+def test_the_disk_cache_serves_later_processes_but_not_other_sources(tmp_path):
+    package = shutil.copytree(Path(_kernels.__file__).parents[1], tmp_path / "unbraid")
+    code = "from unbraid._kernels.loops import reduce_blocks as f; print(len(f.stats.cache_hits))"
+    where = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
+    assert [run(code, **where) for _ in range(2)] == [["0"], ["1"]]
+    source = package / "_kernels/simd.py"
+    source.write_text(source.read_text().replace("ROWS = 4", "ROWS = 2"))
+    assert run(code, **where) == ["0"]
+
+
+def test_a_processor_without_wide_vectors(tmp_path):
+    code = """
+import torch, unbraid.losses as losses, warnings
+warnings.simplefilter("error")
+z = torch.randn(2, 99, 3, generator=torch.Generator().manual_seed(0))
+print(*(losses.infonce(*points, [1, 2.5, 3]).item() for points in (z, z.double())))
+"""
+    single, double = map(float, run(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)))
+    assert single == pytest.approx(double, rel=1e-5)

@@ -1,0 +1,90 @@
+import doctest
+import os
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import unbraid
+from unbraid.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_help_imports_nothing_heavy():
+    for arguments in (["--help"], ["fit", "--help"]):
+        command = [sys.executable, "-X", "importtime", "-m", "unbraid", *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, check=True)
+        imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+        assert "Usage" in result.stdout
+        assert "typer" in imported
+        assert not imported & {"torch", "numba", "sklearn", "numpy"}
+
+
+def test_the_public_names():
+    assert all(hasattr(unbraid, name) for name in unbraid.__all__)
+    assert unbraid.losses.__all__ == ["DeltaLoss", "infonce", "nce", "nwj", "scl"]
+    assert unbraid.metrics.__all__ == ["mcc", "r2"]
+
+
+def test_the_wheel_works_away_from_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*-py3-none-any.whl"))) as wheel:
+        assert "unbraid/py.typed" in wheel.namelist()
+        wheel.extractall(tmp_path / "site")
+    code = """
+import numpy as np, unbraid.cli
+print(unbraid.__file__)
+np.save("x.npy", np.random.default_rng(0).normal(size=(300, 3)).cumsum(0))
+unbraid.cli.main()
+"""
+    command = [sys.executable, "-c", code, "fit", "x.npy", "-n", "2", "--steps", "9", "-o", "run"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    output = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert output.startswith(str(tmp_path / "site"))
+    assert "<img" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["ContrastiveICA", "load"]
+    + [
+        f"{part}.{name}"
+        for part in ("losses", "metrics")
+        for name in getattr(unbraid, part).__all__
+    ],
+)
+def test_docstring_examples(name):
+    public = unbraid
+    for part in name.split("."):
+        public = getattr(public, part)
+    scope = dict(vars(sys.modules[public.__module__]))
+    example = doctest.DocTestParser().get_doctest(public.__doc__, scope, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > 0
+    assert failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
+    """Python blocks run as they are; `unbraid` commands too, but with fewer steps."""
+    monkeypatch.chdir(tmp_path)
+    text, scope = page.read_text(), {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(block, scope)
+            continue
+        for line in re.findall(r"^unbraid (.*)", block, re.MULTILINE):
+            arguments = shlex.split(line, comments=True)
+            arguments += ["--steps", "20"] if arguments[0] in ("fit", "demo") else []
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target

@@ -1,0 +1,74 @@
+from itertools import count
+
+import pytest
+import torch
+
+from unbraid import DivergenceError
+from unbraid.training import Stage, Trainer
+from unbraid.training.soap import Soap
+
+
+def climb(scores, **options):
+    """Train one weight upwards under scripted held-out scores; return it at each check."""
+    model, script, weights = torch.nn.Linear(1, 1, bias=False), iter(scores), []
+
+    def evaluate():
+        weights.append(model.weight.item())
+        return next(script), 0.0
+
+    trainer = Trainer(50, None)
+    stage = Stage("test", 50, 0.1, 10, **options)
+    trainer.run(stage, model, model.parameters(), (-model.weight.sum() for _ in count()), evaluate)
+    return weights.index(model.weight.item()), trainer.step
+
+
+def test_ends_in_the_best_state():
+    assert climb([0, 1, 3, 2, 2.9, 1]) == (2, 50)
+
+
+def test_prefers_a_later_state_within_the_tolerance():
+    assert climb([0, 1, 3, 2, 2.9, 1], tolerance=0.2) == (4, 50)
+
+
+def test_stops_when_patience_runs_out():
+    assert climb([0, 3, 1, 1, 9, 9], patience=20) == (1, 30)
+
+
+def test_a_score_of_nan_is_an_error():
+    with pytest.raises(DivergenceError, match="by step 20"):
+        climb([0, 1, float("nan")])
+
+
+def test_the_rate_warms_up_and_cools_down():
+    stage = Stage("test", 1000, 2.0, 100, cool_down=0.5)
+    rates = [stage.rate_at(step) for step in (1, 50, 501, 751, 1000)]
+    assert rates == pytest.approx([0.04, 2, 2, 1, 0.004])
+
+
+def test_soap_on_vectors_is_adam():
+    ours, theirs = (torch.tensor([1.0, -2.0, 3.0], requires_grad=True) for _ in range(2))
+    soap, adam = Soap([ours]), torch.optim.Adam([theirs], 0.05, (0.95, 0.99))
+    for _ in range(30):
+        adam.zero_grad()
+        (ours**4).sum().backward()
+        (theirs**4).sum().backward()
+        soap.step(0.05)
+        adam.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_soap_solves_a_skewed_problem_that_adam_does_not():
+    generator = torch.Generator().manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(12, 12, generator=generator)).Q
+    inputs = turn * torch.logspace(0, -2.5, 12)
+    target = torch.randn(5, 12, generator=generator)
+    ours, theirs = (torch.zeros(5, 12, requires_grad=True) for _ in range(2))
+    soap, adam = Soap([ours]), torch.optim.Adam([theirs], betas=(0.95, 0.99))
+    for step in range(400):
+        rate = adam.param_groups[0]["lr"] = 0.05 * (1 - step / 400)
+        adam.zero_grad()
+        for weight in (ours, theirs):
+            ((weight - target) @ inputs).square().sum().backward()
+        soap.step(rate)
+        adam.step()
+    assert (ours - target).norm() < (theirs - target).norm() / 5
