@@ -124,7 +124,7 @@ def test_nothing_is_overwritten_unasked():
         ("fit data.csv -n 2 -o run --lag 600", "'data.csv': The recording is too short"),
         ("fit data.csv -n 2 -o run --lag soon", "--lag takes"),
         ("fit data.csv -n 2 -o run --beta high", "--beta takes"),
-        ("fit data.csv -n 2 -o run --loss best", "loss must be one of"),
+        ("fit data.csv -n 2 -o run --loss best", "(?<=error: )loss must be one of"),
         ("fit data.csv -n 2 -o run --key x", "--key and --lengths name arrays"),
         ("fit data.csv -n 2 -o data.csv", "-o needs a folder"),
         ("fit data.csv -n 2 -o data.csv/run", "Cannot write in"),

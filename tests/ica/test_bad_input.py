@@ -168,7 +168,7 @@ class Breaks(torch.nn.Linear):
         return super().forward(inputs) * (1 if self.calls_left > 0 else torch.nan)
 
 
-@pytest.mark.parametrize("after", [0, 12, 40])
+@pytest.mark.parametrize("after", [0, *range(2, 50, 3)])
 def test_divergence_is_an_error_that_leaves_the_last_model(after):
     model = quick().fit(FRAME)
     before = model.transform(FRAME)

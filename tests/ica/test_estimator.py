@@ -140,7 +140,7 @@ def test_every_container_gives_the_same_factors(tmp_path):
 @pytest.mark.parametrize("dtype", [bool, "u1", "i2", "u8", "f2", np.longdouble, torch.bfloat16])
 def test_any_real_dtype(dtype):
     X = small(6)
-    X = X > np.median(X, axis=0) if dtype is bool else np.round(100 * (X - X.min()) / np.ptp(X))
+    X = np.median(X, axis=0) < X if dtype is bool else np.round(100 * (X - X.min()) / np.ptp(X))
     typed = torch.tensor(X).to(dtype) if isinstance(dtype, torch.dtype) else X.astype(dtype)
     expected = quick().fit_transform(X.astype(float))
     np.testing.assert_array_equal(quick().fit_transform(typed), expected)
@@ -216,6 +216,18 @@ def test_global_generators_are_left_alone(seed, encoder, tmp_path):
     model.save(tmp_path / "model")
     unbraid.load(tmp_path / "model", None if isinstance(encoder, str) else encoder)
     assert state() == before
+
+
+def test_torchs_global_modes_change_nothing():
+    expected = quick().fit_transform(small())
+    for mode in (torch.inference_mode(), torch.autocast("cpu")):
+        with mode:
+            np.testing.assert_array_equal(quick().fit_transform(small()), expected)
+    torch.set_default_dtype(torch.float64)
+    try:
+        np.testing.assert_array_equal(quick().fit_transform(small()), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_seeds_differ():

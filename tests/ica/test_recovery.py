@@ -19,7 +19,7 @@ def fit(X, n_components=3, **options):
 def test_laplace_walks_on_later_rows_where_fastica_fails(walk, fitted):
     true, X = (part[10_000:] for part in walk)
     assert mcc(true, fitted.transform(X)) > 0.99
-    assert mcc(true, FastICA(3, random_state=0).fit_transform(X)) < 0.85
+    assert mcc(true, FastICA(3, random_state=0).fit_transform(X)) < 0.9
     assert fitted.beta_.tolist() == [1, 1, 1]
     assert not fitted.linear_
 

@@ -138,22 +138,26 @@ def run(code, **environment):
     return subprocess.check_output(command, env=os.environ | environment, text=True).split()
 
 
-def test_the_disk_cache_serves_later_processes_but_not_other_sources(tmp_path):
+AGREEMENT = """
+import torch, unbraid.losses as losses
+from unbraid._kernels.loops import reduce_blocks
+z = torch.randn(2, 299, 3, generator=torch.Generator().manual_seed(0)).requires_grad_()
+values = [losses.infonce(*points, [1, 2.5, 3]) for points in (z, z.double())]
+gradients = (torch.autograd.grad(value, z) for value in values)
+torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-7)
+print(len(reduce_blocks.stats.cache_hits))
+"""
+
+
+def test_the_disk_cache_serves_later_processes_but_not_another_layout(tmp_path):
     package = shutil.copytree(Path(_kernels.__file__).parents[1], tmp_path / "unbraid")
-    code = "from unbraid._kernels.loops import reduce_blocks as f; print(len(f.stats.cache_hits))"
     where = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
-    assert [run(code, **where) for _ in range(2)] == [["0"], ["1"]]
+    assert [run(AGREEMENT, **where) for _ in range(2)] == [["0"], ["1"]]
+    # The other vector width, so that both are tested whatever this processor has.
     source = package / "_kernels/simd.py"
-    source.write_text(source.read_text().replace("ROWS = 4", "ROWS = 2"))
-    assert run(code, **where) == ["0"]
+    source.write_text(source.read_text().replace("LANES = 16 if", "LANES = 16 if not"))
+    assert run(AGREEMENT, **where) == ["0"]
 
 
 def test_a_processor_without_wide_vectors(tmp_path):
-    code = """
-import torch, unbraid.losses as losses, warnings
-warnings.simplefilter("error")
-z = torch.randn(2, 99, 3, generator=torch.Generator().manual_seed(0))
-print(*(losses.infonce(*points, [1, 2.5, 3]).item() for points in (z, z.double())))
-"""
-    single, double = map(float, run(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)))
-    assert single == pytest.approx(double, rel=1e-5)
+    assert run(AGREEMENT, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)) == ["0"]

@@ -90,7 +90,7 @@ def add_terms(
     negatives_at: Any,
     betas: Memory,
 ) -> None:
-    """Add the terms of the axes ``first`` to ``stop``, all of one kind, to SPAN columns of delta."""
+    """Add the terms of axes ``first`` to ``stop``, all of one kind, to SPAN columns of delta."""
     places = [(lane, row) for lane in range(0, SPAN, LANES) for row in range(ROWS)]
 
     def body(term: Term, axis: Any, totals: list[Vector]) -> list[Vector]:

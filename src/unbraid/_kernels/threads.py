@@ -1,7 +1,7 @@
 """Running shares of work at the same time, on torch's own threads where that is possible.
 
 After each torch operation its OpenMP workers spin for some milliseconds, and would take the cores
-from any other threads. Numba's pools are no way out: they abort after a fork or on concurrent calls.
+from other threads. Numba's pools are no way out: they abort after a fork or on concurrent calls.
 """
 
 import ctypes

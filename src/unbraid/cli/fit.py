@@ -30,10 +30,12 @@ def run(
     tables = read_inputs(files, by_patterns(columns), key, lengths)
     # Only now, so that a wrong path or a bad file is reported without the wait for torch.
     from unbraid.ica import ContrastiveICA
+    from unbraid.ica._settings import check_settings
     from unbraid.io.factors import write_factors
     from unbraid.report.page import render
 
     model, recordings = ContrastiveICA(**settings), as_recordings(tables, tables[0].channels)
+    check_settings(model.get_params())  # here, or the files would get the blame
     with blaming(tables), recorded_warnings() as warned, progress_display() as show:
         factors = np.concatenate(model.fit_transform(recordings, progress=show))
     summary = _summarise(model, settings, tables, warned)

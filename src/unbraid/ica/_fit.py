@@ -20,7 +20,7 @@ from unbraid.ica._objective import Objective
 from unbraid.ica._recipe import Recipe, auto_batch_size
 from unbraid.ica._settings import Settings
 from unbraid.sampling import Pairs
-from unbraid.training import Progress, private_torch_seed
+from unbraid.training import Progress, plain_torch, private_torch_seed
 
 
 class Fit(NamedTuple):
@@ -33,6 +33,7 @@ class Fit(NamedTuple):
     is_linear: bool
 
 
+@plain_torch()
 def fit_model(
     settings: Settings,
     frontend: Frontend,
@@ -57,11 +58,7 @@ def fit_model(
     generator = torch.Generator().manual_seed(seed)
     architecture = choose_architecture(settings.encoder, inputs.width, settings.n_components)
     recipe = Recipe(settings, objective, generator, on_progress)
-    with (
-        private_torch_seed(seed, device) if is_custom else nullcontext(),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-    ):
+    with private_torch_seed(seed, device) if is_custom else nullcontext():
         encoder = build_encoder(architecture, settings.encoder, generator).to(device)
         check_encoder(encoder, inputs(objective.sample.first[:8]), settings.n_components)
         critic = recipe.fit(encoder)

@@ -14,6 +14,7 @@ from unbraid.ica._encoders import Architecture, build_encoder
 from unbraid.ica._frontend import Frontend
 from unbraid.losses import DeltaLoss
 from unbraid.sampling import Pairs
+from unbraid.training import plain_torch
 
 CHUNK_ROWS = 1024
 
@@ -26,6 +27,7 @@ class FactorModel:
     centre: np.ndarray  # factors = (embedding - centre) @ readout
     readout: np.ndarray
 
+    @plain_torch()
     @torch.no_grad()
     def embed(
         self, recording: np.ndarray, rows: np.ndarray, chunk_rows: int = CHUNK_ROWS
@@ -52,6 +54,7 @@ class FactorModel:
             )
         return factors
 
+    @plain_torch()
     def score(self, recordings: Sequence[np.ndarray], pairs: Pairs) -> float:
         if len(pairs) < 2:
             raise InputError("A score compares pairs with each other, but the data holds only one.")
@@ -91,6 +94,7 @@ class FactorModel:
         return description, tensors | self.critic.state_dict()
 
     @classmethod
+    @plain_torch()
     def from_saved(
         cls, description: dict[str, Any], tensors: dict[str, Tensor], own: nn.Module | None
     ) -> "FactorModel":

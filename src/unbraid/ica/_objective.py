@@ -11,6 +11,7 @@ from unbraid.ica._critic import SCORED_PAIRS, Critic
 from unbraid.ica._frontend import Inputs
 from unbraid.ica._steadying import TEMPERING, sharpness, steady_loss
 from unbraid.sampling import Batch, Pairs, neighbourhood_batches, uniform_batches
+from unbraid.training import diverged
 
 HELD_OUT_SHARE = 0.1
 SAMPLE_PAIRS = 20_000  # for the linear algebra between stages
@@ -39,6 +40,8 @@ class Objective:
     def halves(self, critic: Critic) -> Halves:
         """The embedded sample of training pairs."""
         first, second = (z.cpu().double().numpy() for z in self.embed(critic, self.sample))
+        if not np.isfinite([first, second]).all():
+            raise diverged("the encoder gave NaN or infinity")
         return first, second
 
     def input_halves(self) -> Halves:

@@ -40,7 +40,7 @@ def label_parts(X: Any, lengths: Any) -> dict[str, Any]:
 
 
 def as_tables(parts: dict[str, Any], estimator: BaseEstimator, reset: bool) -> list[np.ndarray]:
-    """Finite tables with the estimator's channels, which with ``reset`` become the first table's."""
+    """Finite tables with the estimator's channels, which ``reset`` takes from the first."""
     tables = [_as_table(data, name) for name, data in parts.items()]
     if reset:
         _check_orientation(tables)
@@ -94,7 +94,7 @@ def _check_orientation(tables: Sequence[np.ndarray]) -> None:
     if n_rows < n_channels:
         raise InputError(
             f"The data looks transposed: it has fewer rows (n_samples = {n_rows}) than channels "
-            f"({n_channels}). Time must run down the rows, so pass X.T. If it does already, record "
+            f"({n_channels}). Time must run down the rows, so transpose it. If it does already, record "
             "for longer or reduce the channels first, as with PCA."
         )
 

@@ -1,7 +1,7 @@
 """The one training loop, its optimiser and its choice of device. Private."""
 
-from unbraid.training.loop import Outcome, Progress, Stage, Trainer
-from unbraid.training.setup import choose_device, make_generator, private_torch_seed
+from unbraid.training.loop import Outcome, Progress, Stage, Trainer, diverged
+from unbraid.training.setup import choose_device, make_generator, plain_torch, private_torch_seed
 
 __all__ = [
     "Outcome",
@@ -9,6 +9,8 @@ __all__ = [
     "Stage",
     "Trainer",
     "choose_device",
+    "diverged",
     "make_generator",
+    "plain_torch",
     "private_torch_seed",
 ]

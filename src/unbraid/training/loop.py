@@ -49,6 +49,13 @@ class Outcome(NamedTuple):
     last: Progress
 
 
+def diverged(symptom: str) -> DivergenceError:
+    return DivergenceError(
+        f"Training diverged: {symptom}. Try loss='infonce', beta='auto' and encoder='auto', the "
+        "most stable choices, and clip extreme outliers in the data."
+    )
+
+
 class Trainer:
     """Runs stages one after another, and counts their steps against one budget."""
 
@@ -94,11 +101,7 @@ class Trainer:
         with torch.no_grad():
             scores = evaluate()
         if not all(map(math.isfinite, (loss, *scores))):
-            raise DivergenceError(
-                f"Training diverged: the loss was NaN or infinite by step {self.step}. Try "
-                "loss='infonce', beta='auto' and encoder='auto', the most stable choices, and clip "
-                "extreme outliers in the data."
-            )
+            raise diverged(f"the loss was NaN or infinite by step {self.step}")
         progress = Progress(self.step, self.total, stage.name, *scores)
         self.history.append(progress)
         if self._on_progress is not None:

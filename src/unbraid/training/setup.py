@@ -1,4 +1,4 @@
-"""Devices and seeds."""
+"""Devices, seeds and torch's global state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +29,18 @@ def make_generator(random_state: object) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
     return np.random.default_rng(check_count("random_state", random_state, least=0))
+
+
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """Float32 with gradients, whatever modes the caller has switched on."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 @contextmanager
