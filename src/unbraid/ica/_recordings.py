@@ -94,8 +94,8 @@ def _check_orientation(tables: Sequence[np.ndarray]) -> None:
     if n_rows < n_channels:
         raise InputError(
             f"The data looks transposed: it has fewer rows (n_samples = {n_rows}) than channels "
-            f"({n_channels}). Time must run down the rows, so transpose it. If it does already, record "
-            "for longer or reduce the channels first, as with PCA."
+            f"({n_channels}). Time must run down the rows, so transpose it. If it does already, "
+            "record for longer or reduce the channels first, as with PCA."
         )
 
 
