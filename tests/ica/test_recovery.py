@@ -9,6 +9,7 @@ from sklearn.decomposition import FastICA
 
 from unbraid import ContrastiveICA, UnbraidWarning
 from unbraid.datasets._mixing import mix
+from unbraid.ica import _axes
 from unbraid.metrics import mcc
 
 
@@ -117,3 +118,8 @@ def test_two_seeds_give_the_same_columns_in_the_same_order_and_sign():
     _, X = planted(15_000, 3, sigma=[0.03, 0.05, 0.08])
     first, second = (fit(X, random_state=seed).transform(X) for seed in (1, 2))
     assert (first * second).mean(0).min() > 0.98
+
+
+def test_walls_do_not_hide_the_exponent():
+    true, _ = planted(20_000, 4, beta=[0.5, 1, 2, 4], sigma=[0.005, 0.05, 0.1, 0.2])
+    assert _axes.likeliest_betas(_axes.inner_steps(true[:-1], true[1:])).tolist() == [0.5, 1, 2, 4]

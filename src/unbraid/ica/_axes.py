@@ -52,6 +52,12 @@ def likeliest_betas(steps: np.ndarray) -> np.ndarray:
     return BETAS[likelihoods.argmax(0)]
 
 
+def inner_steps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Per column, the third of the steps that start nearest its middle, away from any walls."""
+    nearest = np.argsort(np.abs(first - np.median(first, axis=0)), axis=0, kind="stable")
+    return np.take_along_axis(first - second, nearest[: max(len(first) // 3, 1000)], axis=0)
+
+
 def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np.ndarray:
     """The matrix that turns a subspace onto its factors' axes, each with unit variance.
 

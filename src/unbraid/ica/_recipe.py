@@ -144,7 +144,7 @@ class Recipe:
             axes = _axes.find_axes(first, second, self.settings.box, seed)
             critic.head.follow_with(first.mean(0), axes)
             critic.head.box = self.settings.box
-        betas = _axes.likeliest_betas(np.subtract(*self.objective.halves(critic)))
+        betas = _axes.likeliest_betas(_axes.inner_steps(*self.objective.halves(critic)))
         if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
             betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
         self._restart_criterion(critic, self.settings.loss, betas)
