@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 
 import unbraid
-from unbraid.datasets._mixing import mix
+from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
 from unbraid.metrics import mcc, r2
 
@@ -38,7 +38,7 @@ def main() -> None:
         for seed in range(options.seeds):
             rng = np.random.default_rng(seed)
             true = random_walk(N_ROWS + N_LATER, N_FACTORS, beta, sigma, rng)
-            x = mix(true, rng, n_channels)
+            x = Mixing(N_FACTORS, n_channels, random_state=rng)(true)
             x += noise * x.std(0) * rng.normal(size=x.shape)
             ours = unbraid.ContrastiveICA(N_FACTORS, loss=options.loss, random_state=seed)
             line = f"{name:14} seed {seed}"

@@ -3,14 +3,14 @@
 import numpy as np
 
 from unbraid import ContrastiveICA
-from unbraid.datasets._mixing import mix
+from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
 
 
 def planted(n_rows, n_factors, beta=1.0, sigma=0.05, n_channels=None, seed=0):
     rng = np.random.default_rng(seed)
     true = 2 * random_walk(n_rows, n_factors, beta, sigma, rng) - 1
-    return true, mix(true, rng, n_channels, draws=1000)
+    return true, Mixing(n_factors, n_channels, draws=1000, random_state=rng)(true)
 
 
 def quick(n_components=2, **options):

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import gamma
 from sklearn.neighbors import KNeighborsRegressor
 
-from unbraid.datasets._mixing import mix
+from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
 from unbraid.metrics import r2
 
@@ -21,7 +21,7 @@ def test_walks_stay_in_the_box_with_steps_of_the_stated_size(beta):
 def test_mixing_is_nonlinear_but_loses_nothing():
     rng = np.random.default_rng(0)
     true = rng.uniform(-1, 1, (20_000, 2))
-    mixed = mix(true, rng, draws=2000)
+    mixed = Mixing(2, draws=2000, random_state=rng)(true)
     assert r2(true, mixed) < 0.9
     inverse = KNeighborsRegressor(1).fit(mixed[1000:], true[1000:])
     assert inverse.score(mixed[:1000], true[:1000]) > 0.99

@@ -7,7 +7,7 @@ from unbraid._errors import DivergenceError, InputError, UnbraidWarning
 from unbraid._version import __version__
 
 if TYPE_CHECKING:
-    from unbraid import losses, metrics
+    from unbraid import datasets, losses, metrics
     from unbraid._load import load
     from unbraid.ica import ContrastiveICA
 
@@ -17,6 +17,7 @@ __all__ = [
     "InputError",
     "UnbraidWarning",
     "__version__",
+    "datasets",
     "load",
     "losses",
     "metrics",

@@ -9,6 +9,8 @@ import numpy as np
 
 from unbraid._errors import InputError
 
+RandomState = int | np.random.Generator | np.random.RandomState | None
+
 _CELLS_AT_ONCE = 2**22
 
 
@@ -58,6 +60,15 @@ def check_lengths(lengths: Any, n_rows: int, name: str = "lengths") -> list[int]
             "rows of each recording, in order."
         )
     return listed
+
+
+def make_generator(random_state: object) -> np.random.Generator:
+    """None draws from the operating system, not from NumPy's global generator."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    return np.random.default_rng(check_count("random_state", random_state, least=0))
 
 
 def as_real_array(data: Any, name: str) -> np.ndarray:

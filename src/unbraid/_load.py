@@ -10,13 +10,15 @@ from unbraid.ica import ContrastiveICA, _saving
 from unbraid.io.model_file import read_model
 
 
-def load(path: str | os.PathLike[str], encoder: nn.Module | None = None) -> ContrastiveICA:
+def load(
+    path: str | os.PathLike[str], encoder: nn.Module | tuple[nn.Module, nn.Module] | None = None
+) -> ContrastiveICA:
     """Read a file that an estimator's ``save`` wrote. No code in the file is run.
 
     Parameters
     ----------
     path : the model file
-    encoder : torch.nn.Module, optional
+    encoder : torch.nn.Module, or a pair for two modalities, optional
         For a model that was fitted with your own encoder, a module of the same build. A copy of it
         receives the saved weights.
 

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from sklearn.decomposition import FastICA
 
 from unbraid import ContrastiveICA, UnbraidWarning
-from unbraid.datasets._mixing import mix
+from unbraid.datasets import Mixing
 from unbraid.ica import _axes
 from unbraid.metrics import mcc
 
@@ -39,7 +39,7 @@ def test_gaussian_factors_are_told_apart_by_their_time_scales():
     noise = rng.normal(size=(3, 20_000))
     rhos = 0.97, 0.88, 0.7
     true = np.column_stack([lfilter([1], [1, -r], e) for r, e in zip(rhos, noise, strict=True)])
-    X = mix(true / true.std(0), rng, draws=1000)
+    X = Mixing(true.shape[1], draws=1000, random_state=rng)(true / true.std(0))
     assert mcc(true, fit(X).transform(X)) > 0.97
 
 

@@ -22,7 +22,7 @@ def test_cells_are_an_even_partition(n_points, n_cells, spread):
 def test_a_batch_never_holds_a_pair_twice(n_pairs, size):
     rng, pairs = np.random.default_rng(0), Pairs.given(n_pairs)
     points = rng.normal(size=(2 * n_pairs, 2))
-    nearby = neighbourhood_batches(pairs, size, points.__getitem__, 256, rng)
+    nearby = neighbourhood_batches(pairs, size, lambda pool: points[pool.second], 256, rng)
     for stream in (nearby, uniform_batches(pairs, size, rng)):
         for batch in islice(stream, 20):
             assert len(set(batch.second)) == len(batch.second) == min(size, n_pairs)
@@ -32,7 +32,9 @@ def test_a_batch_never_holds_a_pair_twice(n_pairs, size):
 def test_neighbourhoods_are_near_even_and_chosen_by_the_second_half():
     rng, pairs = np.random.default_rng(0), Pairs.given(8192)
     points = rng.uniform(size=(2 * 8192, 2))
-    batches = list(islice(neighbourhood_batches(pairs, 128, points.__getitem__, 8192, rng), 64))
+    batches = list(
+        islice(neighbourhood_batches(pairs, 128, lambda b: points[b.second], 8192, rng), 64)
+    )
 
     def spacing(halves):
         return np.mean([KDTree(points[rows]).query(points[rows], 2)[0][:, 1] for rows in halves])

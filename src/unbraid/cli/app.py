@@ -130,6 +130,45 @@ def demo(
         run(output, steps, seed, force)
 
 
+@app.command()
+def reproduce(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="table1 (with S1), table2 (with S2), table-s3, figure2, figure-s1, figure3 or "
+            "ablation."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The folder for results and finished cells.")
+    ] = Path("unbraid-results"),
+    recipe: Annotated[str, typer.Option(help="fast, or paper for its Appendix C.")] = "fast",
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Cells with all these tags, as in cube-grid,beta=5,nce. Repeat for more."
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(min=1, help="Seeds a cell.", show_default="1; 2 for the default estimator"),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Steps a cell.", show_default="the recipe's own")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Cells at a time.", show_default="one a core, up to 8")
+    ] = None,
+    list_only: Annotated[bool, typer.Option("--list", help="Name the cells; run none.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Run finished cells again.")] = False,
+) -> None:
+    """Reproduce a synthetic table or figure of Matthes et al. 2023, beside its published scores."""
+    with plain_messages():
+        from unbraid.cli.reproduce import run
+
+        run(name, output, recipe, only or [], seeds, steps, jobs, list_only, force)
+
+
 def _parse_lag(text: str) -> int | tuple[int, ...]:
     try:
         ends = tuple(int(part) for part in text.split(","))

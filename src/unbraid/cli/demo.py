@@ -8,7 +8,7 @@ from sklearn.decomposition import FastICA
 
 from unbraid.cli.outputs import check_folder
 from unbraid.cli.terminal import progress_display
-from unbraid.datasets._mixing import mix
+from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
 from unbraid.ica import ContrastiveICA
 from unbraid.io.atomic import replacing
@@ -27,7 +27,7 @@ def run(folder: Path | None, steps: int | None, seed: int, force: bool) -> None:
     rng = np.random.default_rng(seed)
     sigmas = np.linspace(0.03, 0.06, N_FACTORS)
     truth = 2 * random_walk(TRAINING_ROWS + TEST_ROWS, N_FACTORS, 1.0, sigmas, rng) - 1
-    mixture = mix(truth, rng)
+    mixture = Mixing(N_FACTORS, random_state=rng)(truth)
     print(f"{N_FACTORS} random walks, mixed by a 3-layer network. Unmixing them without labels...")
     training, test, truth = mixture[:TRAINING_ROWS], mixture[TRAINING_ROWS:], truth[TRAINING_ROWS:]
 

@@ -19,8 +19,17 @@ SECONDS_BETWEEN_LINES = 5.0
 
 def tell(kind: str, message: object) -> None:
     """On standard error, and with no control codes that a file's text may have brought along."""
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(message))
-    print(f"{kind}: {text}", file=sys.stderr, flush=True)
+    print(f"{kind}: {_harmless(str(message))}", file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    """On standard output, whatever characters that can take."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_harmless(text).encode(encoding, "replace").decode(encoding))
+
+
+def _harmless(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 @contextmanager

@@ -13,6 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 # The exponents that beta="auto" chooses among; each has a kernel without logarithms.
 BETAS = np.array([0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0])
+# Gaussian steps whose sizes differ by less than this factor count as having one time scale.
+SAME_PACE = 1.1
+CLEAR_SHAPE = 0.01  # nats by which the positions on an axis must become less Gaussian
 
 Halves = tuple[np.ndarray, np.ndarray]
 
@@ -31,6 +34,25 @@ def slow_directions(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     directions = scipy.linalg.eigh(shared, covariance + floor)[1][:, ::-1]
     variances = np.einsum("ij,ij->j", directions, covariance @ directions)
     return directions / np.sqrt(variances.clip(min=1e-12))
+
+
+def gaussian_information(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Per column, the bits that its halves would share if they were Gaussian."""
+    return -np.log2(1 - correlations(first, second).clip(0, 1 - 1e-12) ** 2) / 2
+
+
+def whitening(samples: np.ndarray) -> np.ndarray:
+    """The symmetric matrix that gives the samples the identity as covariance."""
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(samples.T)))
+    return directions / np.sqrt(variances + 1e-9 * variances.mean() + 1e-30) @ directions.T
+
+
+def canonical_directions(first: np.ndarray, second: np.ndarray) -> Halves:
+    """For halves with different columns: each one's directions, most correlated first."""
+    white = whitening(first), whitening(second)
+    products = (first - first.mean(0)).T @ second / len(first)
+    left, _, right = np.linalg.svd(white[0] @ products @ white[1], full_matrices=False)
+    return white[0] @ left, white[1] @ right.T
 
 
 def step_scales(steps: np.ndarray, betas: np.ndarray | float) -> np.ndarray:
@@ -62,22 +84,38 @@ def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np
     """The matrix that turns a subspace onto its factors' axes, each with unit variance.
 
     Steps that are independent and not Gaussian fix their axes (Theorem 2). Gaussian ones look the
-    same from every side, and are told apart by their time scales or, in a box, by its walls.
+    same from every side, and are told apart by their time scales or, failing that, by walls.
     """
     steps = first - second
 
     def likelihood(matrix: np.ndarray) -> float:
         return _log_likelihoods(steps @ matrix).max(0).sum() + np.linalg.slogdet(matrix)[1]
 
-    axes = max(np.eye(steps.shape[1]), _independent_directions(steps, seed), key=likelihood)
+    # The positions only make a proposal. Gaps in a space can blur the steps enough to lose ICA.
+    proposals = (_independent_directions(samples, seed) for samples in (steps, first))
+    axes = max(np.eye(steps.shape[1]), *proposals, key=likelihood)
     gaussian = likeliest_betas(steps @ axes) == 2
     if gaussian.sum() > 1:
         part = axes[:, gaussian]
         if box:
             axes[:, gaussian] = part @ _independent_directions(first @ part, seed)
         else:
-            axes[:, gaussian] = part @ slow_directions(first @ part, second @ part)
+            axes[:, gaussian] = part @ _gaussian_axes(first @ part, second @ part, seed)
     return axes / (first @ axes).std(0).clip(min=1e-12)
+
+
+def _gaussian_axes(first: np.ndarray, second: np.ndarray, seed: int) -> np.ndarray:
+    """The slow directions; those of one time scale are turned to independent positions, if any."""
+    axes = slow_directions(first, second)
+    paces = ((first - second) @ axes).std(0)
+    gaps = np.flatnonzero(paces[1:] > SAME_PACE * paces[:-1]) + 1
+    for group in np.split(np.arange(len(paces)), gaps):
+        positions = (first - first.mean(0)) @ axes[:, group]
+        turn = _independent_directions(positions, seed)
+        before, after = (_log_likelihoods(p).max(0).mean() for p in (positions, positions @ turn))
+        if after > before + CLEAR_SHAPE:
+            axes[:, group] = axes[:, group] @ turn
+    return axes
 
 
 def _independent_directions(samples: np.ndarray, seed: int) -> np.ndarray:

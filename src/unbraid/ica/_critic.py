@@ -1,6 +1,7 @@
 """An encoder with its loss: what training changes, and what it is judged by."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from unbraid._checks import row_chunks
 from unbraid.ica._frontend import Inputs
 from unbraid.losses import DeltaLoss
-from unbraid.losses._contrast import Contrast
+from unbraid.losses._contrast import Contrast, contrast
 from unbraid.losses._equations import infonce
 from unbraid.losses._module import learned_contrast
 from unbraid.nn import Head
@@ -20,41 +21,94 @@ SCORED_PAIRS = 4096
 
 
 class Critic(nn.Module):
-    def __init__(self, encoder: nn.Module, criterion: DeltaLoss, window: int) -> None:
+    """``side`` is 0 for the first halves and 1 for the second. With one encoder it is ignored."""
+
+    def __init__(self, encoders: Sequence[nn.Module], criterion: DeltaLoss, window: int) -> None:
         super().__init__()
-        self.encoder = encoder
-        self.head = Head(criterion.n_components)
+        self.encoders = nn.ModuleList(encoders)
+        self.heads = nn.ModuleList(Head(criterion.n_components) for _ in encoders)
         self.criterion = criterion
         self.window = window
+        self.stretch: Tensor | None = None  # of each axis's steps, during training
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.encoder(inputs))
+    @property
+    def shared(self) -> bool:
+        return len(self.encoders) == 1
+
+    @property
+    def box(self) -> bool:
+        return self.head(0).box
+
+    def head(self, side: int) -> Head:
+        head = self.heads[0 if self.shared else side]
+        assert isinstance(head, Head)
+        return head
+
+    def set_box(self, box: bool) -> None:
+        self.head(0).box = self.head(1).box = box
+
+    def follow_with(self, centre: np.ndarray, matrix: np.ndarray) -> None:
+        for side in range(len(self.heads)):
+            self.head(side).follow_with(centre, matrix)
+
+    def forward(self, inputs: Tensor, side: int) -> Tensor:
+        return self.head(side)(self.encoders[0 if self.shared else side](inputs))
 
     @torch.no_grad()
-    def embed(self, inputs: Inputs, rows: np.ndarray) -> Tensor:
+    def embed(self, inputs: Inputs, rows: np.ndarray, side: int) -> Tensor:
         """Without dropout, batch statistics or gradients."""
         was_training = self.training
         self.eval()
         # Small chunks keep the hidden layers in cache.
         chunks = row_chunks(len(rows), max(inputs.width, 2048))
-        z = torch.cat([self(inputs(rows[chunk])) for chunk in chunks])
+        z = torch.cat([self(inputs(rows[chunk]), side) for chunk in chunks])
         self.train(was_training)
         return z
 
     def contrast(self, z: Tensor, z_tilde: Tensor, batch: Batch) -> Contrast:
-        excluded, count = batch.not_negatives(self.window)
-        delta = learned_contrast(self.criterion, z, z_tilde)
-        excluded_here = torch.from_numpy(excluded).to(z.device)
-        return delta._replace(excluded=excluded_here, n_negative_pairs=count)
+        if self.stretch is not None:
+            z_tilde = z.lerp(z_tilde, self.stretch)
+        return _within(learned_contrast(self.criterion, z, z_tilde), batch, self.window)
 
     @torch.no_grad()
     def bits(self, z: Tensor, z_tilde: Tensor, batch: Batch) -> float:
-        """InfoNCE's bound on the information between the halves: log(candidates) less the loss.
+        return bits(self.contrast(z, z_tilde, batch))
 
-        The four losses share their best delta up to a term that cancels here (Lemma 1), so one
-        measure serves them all.
-        """
-        delta = self.contrast(z, z_tilde, batch)
-        own = torch.arange(len(z), device=z.device)[:, None]
-        candidates = len(z) - (delta.excluded != own).sum(1)
-        return float(candidates.log().mean() - infonce(delta)) / math.log(2)
+    @torch.no_grad()
+    def unstretch(self) -> None:
+        """Make the criterion one for the pairs as they are: as much sharper as they are closer."""
+        if self.stretch is not None:
+            assert self.criterion.log_scale is not None
+            self.criterion.log_scale.add_(self.stretch.log())
+            if self.criterion.c is not None:
+                self.criterion.c.sub_(self.stretch.log().sum())
+            self.stretch = None
+
+
+def bits(delta: Contrast) -> float:
+    """InfoNCE's bound on the information between the halves: log(candidates) less the loss.
+
+    The four losses share their best delta up to a term that cancels here (Lemma 1), so one
+    measure serves them all.
+    """
+    own = torch.arange(len(delta.z), device=delta.z.device)[:, None]
+    candidates = len(delta.z) - (delta.excluded != own).sum(1)
+    return float(candidates.log().mean() - infonce(delta)) / math.log(2)
+
+
+def gaussian_bits(
+    first: np.ndarray, second: np.ndarray, rho: np.ndarray, batch: Batch, window: int
+) -> float:
+    """`bits` under the best critic for standard Gaussian axes with these correlations."""
+    rho = rho.clip(0, 1 - 1e-9)
+    scale = (2 * (1 - rho**2)) ** -0.5
+    parts = first * rho * scale, second * scale, -np.square(second).sum(1) / 2
+    z, z_tilde, offsets = (torch.from_numpy(part).float() for part in parts)
+    delta = contrast(z, z_tilde, 2.0, None, offsets, "second", None, "distance", 1.0)
+    return bits(_within(delta, batch, window))
+
+
+def _within(delta: Contrast, batch: Batch, window: int) -> Contrast:
+    excluded, count = batch.not_negatives(window)
+    excluded_here = torch.from_numpy(excluded).to(delta.z.device)
+    return delta._replace(excluded=excluded_here, n_negative_pairs=count)

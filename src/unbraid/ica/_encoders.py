@@ -1,5 +1,6 @@
 """Building the encoder that the settings name."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -12,23 +13,30 @@ from unbraid.nn import FastEncoder, PaperEncoder
 Architecture = dict[str, Any]  # saved in model files, so that defaults are free to change
 
 
-def choose_architecture(encoder: str | nn.Module, n_inputs: int, n_outputs: int) -> Architecture:
+def choose_architecture(preset: str | None, n_inputs: int, n_outputs: int) -> Architecture:
+    """No ``preset`` stands for the user's own module."""
     sizes = {"n_inputs": n_inputs, "n_outputs": n_outputs}
-    if isinstance(encoder, nn.Module):
-        return {"kind": "custom", **sizes}
-    if encoder == "paper":
-        return {"kind": "paper", **sizes}
-    return {"kind": "fast", **sizes, "width": max(64, 6 * n_outputs), "depth": 2}
+    if preset != "fast":
+        return {"kind": preset or "custom", **sizes}
+    widths = {"width": max(32, 2 * n_outputs), "hidden": max(48, 4 * n_outputs)}
+    return {"kind": "fast", **sizes, **widths, "depth": 4}
 
 
-def build_encoder(architecture: Architecture, own: object, generator: torch.Generator) -> nn.Module:
-    """A fresh preset, or a copy of the user's ``own`` module, which is left as it is."""
-    sizes = {name: size for name, size in architecture.items() if name != "kind"}
-    if architecture["kind"] == "custom":
-        assert isinstance(own, nn.Module)
-        return deepcopy(own).cpu().float()
-    preset = {"fast": FastEncoder, "paper": PaperEncoder}[architecture["kind"]]
-    return preset(**sizes, generator=generator)
+def build_encoders(
+    architectures: Sequence[Architecture], own: Sequence[object], generator: torch.Generator
+) -> list[nn.Module]:
+    """Fresh presets, or copies of the user's ``own`` modules; one module may serve both sides."""
+    encoders = []
+    for side, architecture in enumerate(architectures):
+        sizes = {name: size for name, size in architecture.items() if name != "kind"}
+        if architecture["kind"] == "custom":
+            module = own[side % len(own)]
+            assert isinstance(module, nn.Module)
+            encoders.append(deepcopy(module).cpu().float())
+        else:
+            preset = {"fast": FastEncoder, "paper": PaperEncoder}[architecture["kind"]]
+            encoders.append(preset(**sizes, generator=generator))
+    return encoders
 
 
 def check_encoder(encoder: nn.Module, example: Tensor, n_outputs: int) -> None:

@@ -10,16 +10,17 @@ import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
+from unbraid._checks import RandomState, check_choice, make_generator
 from unbraid._errors import InputError
-from unbraid.ica import _recordings, _saving
-from unbraid.ica._fit import fit_model
+from unbraid.ica import _modalities, _recordings, _saving
+from unbraid.ica._fit import Side, fit_model
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import HELD_OUT_SHARE
-from unbraid.ica._settings import Settings, check_settings
+from unbraid.ica._settings import Settings, check_settings, own_encoders
 from unbraid.io.model_file import write_model
 from unbraid.sampling import Pairs
-from unbraid.training import Progress, choose_device, make_generator
+from unbraid.training import Progress, choose_device
 
 OnProgress = Callable[[Progress], None] | None
 
@@ -34,15 +35,18 @@ class _Containers(TransformerMixin):
 class _Transforms:
     """The public transforms. They stand apart, or `set_output` would wrap them as well."""
 
-    _transform: Callable[[Any, Any], Any]
+    _transform: Callable[[Any, Any, str], Any]
     fit: Callable[..., Any]
 
-    def transform(self, X: Any, *, lengths: Sequence[int] | None = None) -> Any:
+    def transform(self, X: Any, *, lengths: Sequence[int] | None = None, side: str = "auto") -> Any:
         """The factors of each row: float32 of shape (time, n_components), or a list for a list.
 
         A window that reaches past either end of a recording repeats the row at that end.
+
+        For a model of two modalities, ``side`` is "first" or "second". "auto" takes the first,
+        unless the channels of X fit only the second.
         """
-        return self._transform(X, lengths)
+        return self._transform(X, lengths, side)
 
     def fit_transform(
         self,
@@ -80,7 +84,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         Rows that the encoder sees around each row. Keep ``lag`` at least as large.
     encoder : "auto", "fast", "paper" or torch.nn.Module
         A module maps standardised rows of shape (batch, window * channels) to
-        (batch, n_components). A copy of it is trained.
+        (batch, n_components). A copy of it is trained. Two modalities can have a pair of modules.
     max_steps, batch_size : "auto" or int
         The most steps over all stages, and the pairs in each.
     device : "auto", or a torch device
@@ -96,6 +100,8 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         `score` on the blocks of time that were kept from training, and used for stopping.
     linear_ : bool
         True if the network was not clearly better than the linear solution, which was kept.
+    shared_ : bool
+        False for a model of two modalities, with an encoder for each.
     n_steps_, batch_size_ : int
     weight_decay_ : float
     history_ : list of dict
@@ -116,6 +122,8 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
 
     _model: FactorModel
     _lag: tuple[int, int]
+    _second: BaseEstimator | None  # a record of the second modality's channels
+    _without: frozenset[str] = frozenset()  # parts of the recipe; for the ablation
 
     def __init__(
         self,
@@ -127,11 +135,11 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         output: str = "unbounded",
         lag: int | tuple[int, int] = 1,
         window: int = 1,
-        encoder: str | torch.nn.Module = "auto",
+        encoder: str | torch.nn.Module | tuple[torch.nn.Module, torch.nn.Module] = "auto",
         max_steps: int | str = "auto",
         batch_size: int | str = "auto",
         device: str | torch.device = "auto",
-        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_components = n_components
         self.loss = loss
@@ -166,36 +174,58 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
             Called at each check with an object that has ``step``, ``total``, ``stage``, ``bits``
             and ``training_bits``.
         """
-        settings, parts = (
-            check_settings(self.get_params(deep=False)),
-            _recordings.label_parts(X, lengths),
-        )
-        tables, channels = self._training_tables(parts)
+        settings = check_settings(self.get_params(deep=False), self._without)
+        if len(own_encoders(self.encoder)) == 2:
+            raise InputError("Two encoders are for two modalities. Give one, or use fit_pairs.")
+        tables, channels = self._training_tables(_recordings.label_parts(X, lengths))
         recordings = _recordings.split(tables, lengths)
         pairs = _recordings.pairs_in_time(recordings, settings.lag, settings.window)
-        return self._fit(settings, recordings, pairs, channels, progress)
+        return self._fit(settings, {"the data": (recordings, channels)}, pairs, progress)
 
-    def fit_pairs(self, X: Any, X_tilde: Any, *, progress: OnProgress = None) -> Self:
-        """Learn from explicit pairs: row i of X belongs with row i of X_tilde."""
-        settings = check_settings(self.get_params(deep=False))
+    def fit_pairs(
+        self, X: Any, X_tilde: Any, *, shared: bool | str = "auto", progress: OnProgress = None
+    ) -> Self:
+        """Learn from explicit pairs: row i of X belongs with row i of X_tilde.
+
+        Parameters
+        ----------
+        X, X_tilde : tables with the same number of rows
+        shared : bool or "auto"
+            Whether one encoder serves both. False is for two modalities: each gets an encoder of
+            its own, into the same factors. "auto" shares it unless the channels differ in number
+            or in their names, or ``encoder`` is a pair.
+        progress : as for `fit`
+        """
+        settings = check_settings(self.get_params(deep=False), self._without)
         if settings.lag != (1, 1) or settings.window != 1:
             raise InputError("Explicit pairs have no lag or window. Leave both at 1, or use fit.")
-        tables, channels = self._training_tables({"X": X, "X_tilde": X_tilde})
-        return self._fit(settings, tables, _recordings.given_pairs(*tables), channels, progress)
+        halves = {"X": X, "X_tilde": X_tilde}
+        if _modalities.is_shared(shared, X, X_tilde, len(own_encoders(self.encoder))):
+            sides = {"the data": self._training_tables(halves)}
+        else:
+            sides = {name: self._training_tables({name: half}) for name, half in halves.items()}
+        first, second = (table for tables, _ in sides.values() for table in tables)
+        pairs = _recordings.given_pairs(first, second)
+        if len(sides) == 1 and shared == "auto":
+            _modalities.warn_if_unlike(first, second, settings.n_components)
+        return self._fit(settings, sides, pairs, progress)
 
     def score(self, X: Any, y: Any = None, *, lengths: Sequence[int] | None = None) -> float:
         """Bits above chance with which the model picks each row's partner among up to 4096.
 
         Near 0 for white noise, at most 12, and comparable across losses.
         """
+        check_is_fitted(self)
+        if not self.shared_:
+            raise InputError("This model pairs two modalities, not rows in time. Use score_pairs.")
         recordings = _recordings.split(self._tables(_recordings.label_parts(X, lengths)), lengths)
-        pairs = _recordings.pairs_in_time(recordings, self._lag, self._model.frontend.window)
+        pairs = _recordings.pairs_in_time(recordings, self._lag, self._model.critic.window)
         return self._model.score(recordings, pairs)
 
     def score_pairs(self, X: Any, X_tilde: Any) -> float:
         """`score` for explicit pairs."""
-        tables = self._tables({"X": X, "X_tilde": X_tilde})
-        if self._model.frontend.window != 1:
+        tables = self._tables({"X": X}) + self._tables({"X_tilde": X_tilde}, side=1)
+        if self._model.critic.window != 1:
             raise InputError("This model sees windows, which explicit pairs lack. Use score.")
         return self._model.score(tables, _recordings.given_pairs(*tables))
 
@@ -218,17 +248,23 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _transform(self, X: Any, lengths: Any) -> Any:
+    def _transform(self, X: Any, lengths: Any, side: str) -> Any:
+        check_is_fitted(self)
         parts = _recordings.label_parts(X, lengths)
+        number = int(check_choice("side", side, ("auto", "first", "second")) == "second")
+        if side == "auto" and self._second is not None:
+            number = _modalities.side_of(next(iter(parts.values())), [self, self._second])
         outputs = []
-        for part, table in zip(parts.values(), self._tables(parts), strict=True):
-            pieces = [self._model.transform(one) for one in _recordings.split([table], lengths)]
-            outputs.append(_Containers.transform(self, part, np.concatenate(pieces)))
+        for part, table in zip(parts.values(), self._tables(parts, number), strict=True):
+            recordings = _recordings.split([table], lengths)
+            factors = np.concatenate([self._model.transform(one, number) for one in recordings])
+            outputs.append(_Containers.transform(self, part, factors))
         return outputs if _recordings.is_several(X) else outputs[0]
 
-    def _tables(self, parts: dict[str, Any]) -> list[np.ndarray]:
+    def _tables(self, parts: dict[str, Any], side: int = 0) -> list[np.ndarray]:
         check_is_fitted(self)
-        return _recordings.as_tables(parts, self, reset=False)
+        channels = self._second if side and self._second is not None else self
+        return _recordings.as_tables(parts, channels, reset=False)
 
     def _training_tables(self, parts: dict[str, Any]) -> tuple[list[np.ndarray], BaseEstimator]:
         # The channels are noted on a stand-in, so that a refit that fails changes nothing.
@@ -238,24 +274,31 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
     def _fit(
         self,
         settings: Settings,
-        recordings: list[np.ndarray],
+        data: dict[str, tuple[list[np.ndarray], BaseEstimator]],
         pairs: Pairs,
-        channels: BaseEstimator,
         progress: OnProgress,
     ) -> Self:
+        """``data`` holds the recordings and the channels of each modality, under its name."""
         device, rng = choose_device(self.device), make_generator(self.random_state)
-        _recordings.warn_if_turned(recordings)
+        sides = []
+        for recordings, _ in data.values():
+            _recordings.warn_if_turned(recordings)
         _recordings.check_enough(pairs, len(pairs.split(HELD_OUT_SHARE)[0]))
-        frontend = Frontend.standardising(recordings, settings.window)
-        names = list(getattr(channels, "feature_names_in_", ()))
-        _recordings.warn_of_odd_channels(recordings, frontend, names)
-        fit = fit_model(settings, frontend, recordings, pairs, device, rng, progress)
+        for name, (recordings, channels) in data.items():
+            frontend = Frontend.standardising(recordings, settings.window)
+            names = list(getattr(channels, "feature_names_in_", ()))
+            where = f" in {name}" if len(data) > 1 else ""
+            _recordings.warn_of_odd_channels(recordings, frontend, names, where)
+            sides.append(Side(name, recordings, frontend))
+        fit = fit_model(settings, sides, pairs, device, rng, progress)
 
-        if names:
+        channels, *others = (channels for _, channels in data.values())
+        if hasattr(channels, "feature_names_in_"):
             self.feature_names_in_ = channels.feature_names_in_
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         self.n_features_in_ = channels.n_features_in_
+        self._second, self.shared_ = (others[0] if others else None), not others
         self.n_components_ = settings.n_components
         self.beta_ = fit.betas
         self.held_out_bits_ = fit.bits

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid.ica import _axes
 from unbraid.ica._critic import Critic
-from unbraid.ica._encoders import build_encoder, check_encoder, choose_architecture
+from unbraid.ica._encoders import build_encoders, check_encoder, choose_architecture
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import Objective
@@ -21,6 +20,14 @@ from unbraid.ica._recipe import Recipe, auto_batch_size
 from unbraid.ica._settings import Settings
 from unbraid.sampling import Pairs
 from unbraid.training import Progress, plain_torch, private_torch_seed
+
+
+class Side(NamedTuple):
+    """The data of one modality."""
+
+    name: str  # in messages
+    recordings: Sequence[np.ndarray]
+    frontend: Frontend  # standardising
 
 
 class Fit(NamedTuple):
@@ -36,36 +43,43 @@ class Fit(NamedTuple):
 @plain_torch()
 def fit_model(
     settings: Settings,
-    frontend: Frontend,
-    recordings: Sequence[np.ndarray],
+    sides: Sequence[Side],
     pairs: Pairs,
     device: torch.device,
     rng: np.random.Generator,
     on_progress: Callable[[Progress], None] | None,
 ) -> Fit:
-    whitening, rank = frontend.whitening(recordings, settings.n_components)
-    if rank < settings.n_components:
-        raise InputError(
-            f"{settings.n_components} factors were asked for, but the data has rank {rank} "
-            f"(n_features = {len(frontend.mean)}, window = {settings.window}). Ask for at most "
-            "that many, or use more channels or a longer window."
-        )
-    is_custom = isinstance(settings.encoder, nn.Module)
-    frontend = frontend if is_custom else whitening  # a user's encoder expects the user's channels
-    inputs = frontend.inputs(recordings, device)
-    objective = Objective(inputs, pairs, settings.batch_size or auto_batch_size(len(pairs)), rng)
+    """``sides`` holds one modality, or two whose rows the pairs count one after the other."""
+    preset = settings.encoder if isinstance(settings.encoder, str) else None
+    frontends = [_prepared(side, settings, preset) for side in sides]
+    inputs = [
+        one.inputs(side.recordings, device) for one, side in zip(frontends, sides, strict=True)
+    ]
+    inputs[1:] = [replace(second, start=len(inputs[0].table)) for second in inputs[1:]]
+    batch_size = settings.batch_size or auto_batch_size(len(pairs))
+    objective = Objective(inputs, pairs, batch_size, settings.without, rng)
     seed = int(rng.integers(2**63))
     generator = torch.Generator().manual_seed(seed)
-    architecture = choose_architecture(settings.encoder, inputs.width, settings.n_components)
     recipe = Recipe(settings, objective, generator, on_progress)
-    with private_torch_seed(seed, device) if is_custom else nullcontext():
-        encoder = build_encoder(architecture, settings.encoder, generator).to(device)
-        check_encoder(encoder, inputs(objective.sample.first[:8]), settings.n_components)
-        critic = recipe.fit(encoder)
+    # Two modalities have no steps within either, which is what a straightener learns from.
+    if preset and len(sides) == 1 and (straightener := recipe.straighten()) is not None:
+        frontends = [replace(frontends[0], straightener=straightener.cpu())]
+        inputs[0] = frontends[0].inputs(sides[0].recordings, device)
+
+    architectures = [
+        choose_architecture(preset, one.width, settings.n_components) for one in inputs
+    ]
+    with nullcontext() if preset else private_torch_seed(seed, device):
+        own = () if preset else settings.encoder
+        encoders = [e.to(device) for e in build_encoders(architectures, own, generator)]
+        for encoder, side, rows in zip(encoders, inputs, objective.sample, strict=False):
+            check_encoder(encoder, side(rows[:8]), settings.n_components)
+        critic = recipe.fit(encoders)
     bits = objective.evaluate(critic)[0]
-    turn = _turn_round_axes(critic, objective)
-    model = FactorModel(frontend, architecture, critic.cpu().eval(), np.zeros(len(turn)), turn)
-    model, order = _in_standard_form(model, recordings, objective)
+    turn = _turn_round_axes(critic, objective, settings)
+    sample = objective.halves(critic)
+    model = FactorModel(frontends, architectures, critic.cpu().eval(), np.zeros(len(turn)), turn)
+    model, order = _in_standard_form(model, sides[0].recordings, sample)
     betas = np.array(critic.criterion.beta)[order]
     history = recipe.trainer.history
     return Fit(
@@ -73,28 +87,39 @@ def fit_model(
     )
 
 
-def _turn_round_axes(critic: Critic, objective: Objective) -> np.ndarray:
+def _prepared(side: Side, settings: Settings, preset: str | None) -> Frontend:
+    whitening, rank = side.frontend.whitening(side.recordings, settings.n_components)
+    if rank < settings.n_components:
+        raise InputError(
+            f"{settings.n_components} factors were asked for, but {side.name} has rank {rank} "
+            f"(n_features = {len(side.frontend.mean)}, window = {settings.window}). Ask for at "
+            "most that many, or use more channels or a longer window."
+        )
+    return whitening if preset else side.frontend  # a user's encoder expects the user's channels
+
+
+def _turn_round_axes(critic: Critic, objective: Objective, settings: Settings) -> np.ndarray:
     """Axes with beta = 2 can drift round each other at no cost in loss; set them once more."""
     round_ = np.array(critic.criterion.beta) == 2
     turn = np.eye(len(round_))
-    if round_.sum() > 1 and not critic.head.box:
+    if round_.sum() > 1 and not critic.box and "alignment" not in settings.without:
         first, second = (half[:, round_] for half in objective.halves(critic))
         turn[np.ix_(round_, round_)] = _axes.find_axes(first, second, box=False, seed=0)
     return turn
 
 
 def _in_standard_form(
-    model: FactorModel, recordings: Sequence[np.ndarray], objective: Objective
+    model: FactorModel, recordings: Sequence[np.ndarray], sample: _axes.Halves
 ) -> tuple[FactorModel, np.ndarray]:
     """Zero mean, unit variance, slowest first, and a sign that does not depend on the seed."""
     factors = [model.transform(recording) for recording in recordings]
     joined = np.concatenate(factors, dtype=np.float64)
     mean, deviation = joined.mean(0), joined.std(0).clip(min=1e-12)
-    slowness = _axes.correlations(*(joined[rows] for rows in objective.sample))
+    slowness = _axes.correlations(*(half @ model.readout for half in sample))
     order = np.argsort(-slowness, kind="stable")
     # Each factor rises with the channel that it is most correlated with. A rule on its own
     # distribution, such as positive skew, would be a coin toss for every symmetric factor.
-    channels = replace(model.frontend, window=1, projection=None)
+    channels = replace(model.frontends[0], window=1, projection=None, straightener=None)
     products = np.zeros((len(channels.mean), len(mean)))
     for recording, values in zip(recordings, factors, strict=True):
         for chunk in row_chunks(*recording.shape):

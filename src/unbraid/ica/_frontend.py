@@ -1,4 +1,4 @@
-"""From channels to the encoder's input: standardise, take windows, whiten."""
+"""From channels to the encoder's input: standardise, take windows, whiten, straighten."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from unbraid._checks import row_chunks
+from unbraid.nn import Straightener
 from unbraid.sampling import window_rows
 
 # Directions with less than this share of the largest variance are rounding error.
@@ -24,6 +25,7 @@ WIDEST_EXACT = 2048
 _SAMPLE_CELLS = 2**25
 # A value this many times a channel's usual range beyond that range is taken for a glitch.
 GLITCH = 10
+_ARRAYS = ("mean", "deviation", "limits")
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,11 @@ class Inputs:
 
     table: Tensor
     window: int  # rows of the table to lay side by side
+    start: int = 0  # the row that the table begins with
 
     def __call__(self, rows: np.ndarray) -> Tensor:
-        places = torch.from_numpy(window_rows(rows, self.window).ravel()).to(self.table.device)
-        return self.table.index_select(0, places).view(len(rows), -1)
+        places = torch.from_numpy(window_rows(rows - self.start, self.window).ravel())
+        return self.table.index_select(0, places.to(self.table.device)).view(len(rows), -1)
 
     @property
     def width(self) -> int:
@@ -49,6 +52,7 @@ class Frontend:
     limits: np.ndarray  # (2, channels): where each channel is clipped; infinite for most
     window: int
     projection: Tensor | None = None  # (window * channels, directions)
+    straightener: Straightener | None = None  # frozen, on the CPU
 
     @classmethod
     def standardising(cls, recordings: Sequence[np.ndarray], window: int) -> "Frontend":
@@ -111,7 +115,9 @@ class Frontend:
         scaled = centred / np.where(self.deviation > 0, self.deviation, np.inf)
         windows = torch.zeros(max(height, len(rows)), scaled[0].size, dtype=torch.float32)
         windows[: len(rows)] = torch.from_numpy(scaled.reshape(len(rows), -1))
-        return windows if self.projection is None else windows @ self.projection
+        if self.projection is not None:
+            windows = windows @ self.projection
+        return windows if self.straightener is None else self.straightener(windows)
 
     def inputs(self, recordings: Sequence[np.ndarray], device: torch.device) -> Inputs:
         """Everything that training will ask for, computed once."""
@@ -119,6 +125,26 @@ class Frontend:
             rows = replace(self, window=1)._all_windows(recordings)
             return Inputs(torch.cat(list(rows)).to(device), self.window)
         return Inputs(torch.cat(list(self._all_windows(recordings))).to(device), 1)
+
+    def to_tensors(self) -> dict[str, Tensor]:
+        tensors = {name: torch.tensor(getattr(self, name)) for name in _ARRAYS}
+        if self.projection is not None:
+            tensors["projection"] = self.projection
+        if self.straightener is not None:
+            tensors |= self.straightener.state_dict(prefix="straightener.")
+        return tensors
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor], window: int) -> "Frontend":
+        rest = dict(tensors)
+        mean, deviation, limits = (rest.pop(name).numpy() for name in _ARRAYS)
+        projection, straightener = rest.pop("projection", None), None
+        if rest:
+            state = {name.removeprefix("straightener."): tensor for name, tensor in rest.items()}
+            depth = sum(name.endswith(".angle") for name in state)
+            straightener = Straightener(len(state["head.bias"]), depth, torch.Generator())
+            straightener.requires_grad_(False).load_state_dict(state)
+        return cls(mean, deviation, limits, window, projection, straightener)
 
     def _all_windows(self, recordings: Sequence[np.ndarray], stride: int = 1) -> Iterator[Tensor]:
         for recording in recordings:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from unbraid._errors import InputError
 from unbraid.ica._critic import SCORED_PAIRS, Critic
-from unbraid.ica._encoders import Architecture, build_encoder
+from unbraid.ica._encoders import Architecture, build_encoders
 from unbraid.ica._frontend import Frontend
 from unbraid.losses import DeltaLoss
 from unbraid.sampling import Pairs
@@ -21,8 +21,8 @@ CHUNK_ROWS = 1024
 
 @dataclass(frozen=True)
 class FactorModel:
-    frontend: Frontend
-    architecture: Architecture
+    frontends: Sequence[Frontend]  # one, or one for each of two modalities
+    architectures: Sequence[Architecture]
     critic: Critic  # on the CPU, in evaluation mode
     centre: np.ndarray  # factors = (embedding - centre) @ readout
     readout: np.ndarray
@@ -30,18 +30,21 @@ class FactorModel:
     @plain_torch()
     @torch.no_grad()
     def embed(
-        self, recording: np.ndarray, rows: np.ndarray, chunk_rows: int = CHUNK_ROWS
+        self, recording: np.ndarray, rows: np.ndarray, side: int, chunk_rows: int = CHUNK_ROWS
     ) -> Tensor:
+        frontend = self.frontends[0 if self.critic.shared else side]
         z = torch.empty(len(rows), len(self.centre))
         for start in range(0, len(rows), chunk_rows):
             chunk = rows[start : start + chunk_rows]
             # Always a whole chunk: BLAS rounds differently when it is given only a few rows.
-            inputs = self.frontend.encoder_input(recording, chunk, height=chunk_rows)
-            z[start : start + len(chunk)] = self.critic(inputs)[: len(chunk)]
+            inputs = frontend.encoder_input(recording, chunk, height=chunk_rows)
+            z[start : start + len(chunk)] = self.critic(inputs, side)[: len(chunk)]
         return z
 
-    def transform(self, recording: np.ndarray, chunk_rows: int = CHUNK_ROWS) -> np.ndarray:
-        factors = self.embed(recording, np.arange(len(recording)), chunk_rows).numpy()
+    def transform(
+        self, recording: np.ndarray, side: int = 0, chunk_rows: int = CHUNK_ROWS
+    ) -> np.ndarray:
+        factors = self.embed(recording, np.arange(len(recording)), side, chunk_rows).numpy()
         with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, len(factors), chunk_rows):
                 chunk = factors[start : start + chunk_rows]
@@ -59,53 +62,51 @@ class FactorModel:
         if len(pairs) < 2:
             raise InputError("A score compares pairs with each other, but the data holds only one.")
         batch = pairs.sample(SCORED_PAIRS, np.random.default_rng(0))
-        z, z_tilde = (self._embed_joined(recordings, rows) for rows in batch)
+        z, z_tilde = (self._embed_joined(recordings, batch[side], side) for side in (0, 1))
         return self.critic.bits(z, z_tilde, batch)
 
-    def _embed_joined(self, recordings: Sequence[np.ndarray], rows: np.ndarray) -> Tensor:
+    def _embed_joined(
+        self, recordings: Sequence[np.ndarray], rows: np.ndarray, side: int
+    ) -> Tensor:
         starts = np.cumsum([0, *map(len, recordings)])
         homes = np.searchsorted(starts, rows, side="right") - 1
         z = torch.empty(len(rows), len(self.centre))
         for home in np.unique(homes):
             here = np.flatnonzero(homes == home)
-            z[here] = self.embed(recordings[home], rows[here] - starts[home])
+            z[here] = self.embed(recordings[home], rows[here] - starts[home], side)
         return z
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         criterion = self.critic.criterion
         description = {
-            "window": self.frontend.window,
-            "encoder": self.architecture,
-            "box": self.critic.head.box,
+            "window": self.critic.window,
+            "encoders": list(self.architectures),
+            "box": self.critic.box,
             "loss": criterion.loss,
             "beta": list(criterion.beta),
             "offsets": criterion.offsets,
         }
-        arrays = {
-            "input.mean": self.frontend.mean,
-            "input.deviation": self.frontend.deviation,
-            "input.limits": self.frontend.limits,
-            "output.centre": self.centre,
-            "output.readout": self.readout,
+        tensors = {
+            "output.centre": torch.tensor(self.centre),
+            "output.readout": torch.tensor(self.readout),
         }
-        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-        if self.frontend.projection is not None:
-            tensors["input.projection"] = self.frontend.projection
+        for side, frontend in enumerate(self.frontends):
+            tensors |= {f"inputs.{side}.{name}": t for name, t in frontend.to_tensors().items()}
         return description, tensors | self.critic.state_dict()
 
     @classmethod
     @plain_torch()
     def from_saved(
-        cls, description: dict[str, Any], tensors: dict[str, Tensor], own: nn.Module | None
+        cls, description: dict[str, Any], tensors: dict[str, Tensor], own: Sequence[nn.Module]
     ) -> "FactorModel":
         rest, unused = dict(tensors), torch.Generator()
-        frontend = Frontend(
-            rest.pop("input.mean").numpy(),
-            rest.pop("input.deviation").numpy(),
-            rest.pop("input.limits").numpy(),
-            description["window"],
-            rest.pop("input.projection", None),
-        )
+        architectures, window = description["encoders"], description["window"]
+        frontends = []
+        for side in range(len(architectures)):
+            prefix = f"inputs.{side}."
+            names = [name for name in rest if name.startswith(prefix)]
+            parts = {name.removeprefix(prefix): rest.pop(name) for name in names}
+            frontends.append(Frontend.from_tensors(parts, window))
         centre, readout = rest.pop("output.centre").numpy(), rest.pop("output.readout").numpy()
         criterion = DeltaLoss(
             len(centre),
@@ -115,9 +116,7 @@ class FactorModel:
             learn_scale=True,
             generator=unused,
         )
-        critic = Critic(
-            build_encoder(description["encoder"], own, unused), criterion, frontend.window
-        )
-        critic.head.box = description["box"]
+        critic = Critic(build_encoders(architectures, own, unused), criterion, window)
+        critic.set_box(description["box"])
         critic.load_state_dict(rest)
-        return cls(frontend, description["encoder"], critic.eval(), centre, readout)
+        return cls(frontends, architectures, critic.eval(), centre, readout)

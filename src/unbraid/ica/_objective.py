@@ -1,7 +1,7 @@
 """The stream of training losses, and the held-out scores that judge it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from torch import Tensor, nn
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from unbraid.ica._axes import Halves
 from unbraid.ica._critic import SCORED_PAIRS, Critic
 from unbraid.ica._frontend import Inputs
-from unbraid.ica._steadying import TEMPERING, sharpness, steady_loss
+from unbraid.ica._steadying import STEADY, TEMPERING, sharpness
+from unbraid.losses._equations import EQUATIONS
 from unbraid.sampling import Batch, Pairs, neighbourhood_batches, uniform_batches
 from unbraid.training import diverged
 
@@ -22,20 +23,28 @@ class Objective:
     """The pairs of one fit, split into training pairs and held-out blocks of time."""
 
     def __init__(
-        self, inputs: Inputs, pairs: Pairs, batch_size: int, rng: np.random.Generator
+        self,
+        sides: Sequence[Inputs],
+        pairs: Pairs,
+        batch_size: int,
+        without: frozenset[str],
+        rng: np.random.Generator,
     ) -> None:
-        self.inputs, self.batch_size, self.rng = inputs, batch_size, rng
+        self.sides = sides  # the inputs of both halves, or of each
+        self.batch_size, self.rng, self.device = batch_size, rng, sides[0].table.device
         self.training, held_out = pairs.split(HELD_OUT_SHARE)
         self.held_out = held_out.sample(SCORED_PAIRS, rng)
         # Blocks of the same kind, so that the two scores differ by overfitting alone.
         share = len(held_out) / len(self.training)
-        self._seen = self.training.split(share)[1].sample(SCORED_PAIRS, rng)
+        self.seen = self.training.split(share)[1].sample(SCORED_PAIRS, rng)
         self.sample = self.training.sample(SAMPLE_PAIRS, rng)
+        self.without = without
         # Whether pairs are so close that a random batch holds few negatives to learn from.
         self.close = False
 
     def embed(self, critic: Critic, batch: Batch) -> tuple[Tensor, Tensor]:
-        return critic.embed(self.inputs, batch.first), critic.embed(self.inputs, batch.second)
+        z = critic.embed(self.sides[0], batch.first, side=0)
+        return z, critic.embed(self.sides[-1], batch.second, side=1)
 
     def halves(self, critic: Critic) -> Halves:
         """The embedded sample of training pairs."""
@@ -45,39 +54,48 @@ class Objective:
         return first, second
 
     def input_halves(self) -> Halves:
-        """As many training pairs as fit in a little memory, as the encoder gets them."""
-        batch = self.training.sample(2**24 // self.inputs.width, self.rng)
-        first, second = (self.inputs(rows).cpu().double().numpy() for rows in batch)
-        return first, second
+        """As many training pairs as fit in a little memory, as the encoders get them."""
+        batch = self.training.sample(2**24 // max(side.width for side in self.sides), self.rng)
+        first, second = self.sides[0](batch.first), self.sides[-1](batch.second)
+        return first.cpu().double().numpy(), second.cpu().double().numpy()
 
     def evaluate(self, critic: Critic) -> tuple[float, float]:
         """Bits on the held-out pairs, and on training pairs."""
         held_out, seen = (
-            critic.bits(*self.embed(critic, b), b) for b in (self.held_out, self._seen)
+            critic.bits(*self.embed(critic, b), b) for b in (self.held_out, self.seen)
         )
         self.close = self.close or held_out > math.log2(self.batch_size) / 2
         return held_out, seen
 
     def losses(self, critic: Critic, frozen: bool, tempered: bool) -> Iterator[Tensor]:
-        """Losses of fresh batches; with a ``frozen`` encoder, for the criterion alone."""
+        """Losses of fresh batches; with ``frozen`` encoders, for the criterion alone."""
         critic.train()
+        name, tempered = critic.criterion.loss, tempered and "tempering" not in self.without
+        equation = (EQUATIONS if "steadying" in self.without else STEADY)[name]
         for batch in self.batches(critic):
-            rows = np.concatenate(batch)
-            z = critic.embed(self.inputs, rows) if frozen else critic(self.inputs(rows))
-            delta = critic.contrast(z[: len(batch.first)], z[len(batch.first) :], batch)
-            name = critic.criterion.loss
-            loss = steady_loss(name, delta)
+            if frozen:
+                z, z_tilde = self.embed(critic, batch)
+            elif critic.shared:
+                z, z_tilde = critic(self.sides[0](np.concatenate(batch)), 0).chunk(2)
+            else:
+                z, z_tilde = (critic(self.sides[side](batch[side]), side) for side in (0, 1))
+            delta = critic.contrast(z, z_tilde, batch)
+            loss = equation(delta)
             yield loss + TEMPERING[name] * sharpness(delta) if tempered and self.close else loss
 
     def batches(self, critic: Critic) -> Iterator[Batch]:
-        def place(rows: np.ndarray) -> np.ndarray:
+        def place(pool: Batch) -> np.ndarray:
+            z_tilde = critic.embed(self.sides[-1], pool.second, side=1)
+            if critic.stretch is not None:
+                z = critic.embed(self.sides[0], pool.first, side=0)
+                z_tilde = z.lerp(z_tilde, critic.stretch)
             assert critic.criterion.log_scale is not None
-            scale = critic.criterion.log_scale.detach().exp()
-            return (critic.embed(self.inputs, rows) * scale).cpu().numpy()
+            return (z_tilde * critic.criterion.log_scale.detach().exp()).cpu().numpy()
 
         # Batch norm would take its statistics from the neighbourhood instead of the data.
         normed = any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in critic.modules())
+        may_be_near = not normed and "neighbourhoods" not in self.without
         anywhere = uniform_batches(self.training, self.batch_size, self.rng)
         nearby = neighbourhood_batches(self.training, self.batch_size, place, POOL_PAIRS, self.rng)
         while True:
-            yield next(nearby if self.close and not normed else anywhere)
+            yield next(nearby if self.close and may_be_near else anywhere)

@@ -1,40 +1,44 @@
 """The stages of a fit. docs/method.md gives the reason for each."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unbraid._kernels import Reduction
-from unbraid.ica import _axes
+from unbraid.ica import _axes, _straighten
 from unbraid.ica._critic import Critic
-from unbraid.ica._objective import Objective
+from unbraid.ica._objective import POOL_PAIRS, Objective
 from unbraid.ica._settings import Settings
+from unbraid.ica._stretch import stretch_factors
 from unbraid.losses import DeltaLoss
-from unbraid.nn import FastEncoder
-from unbraid.training import Outcome, Progress, Stage, Trainer
+from unbraid.nn import FastEncoder, Straightener
+from unbraid.training import Outcome, Progress, Soap, Stage, Trainer
 
 # Learning rate and weight decay, from the least regularised up.
 LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
 CRITERION_RATE = 2e-2
-FULL_STEPS = 4500  # for ten factors and 120,000 training pairs
+FULL_STEPS = 3500  # for ten factors and 120,000 training pairs
 SUBSPACE_SHARE = 0.15  # of all steps
 AXES_SHARE = 0.15  # of those left after the subspace
 COOL_DOWN = 0.8
+LAYER_SHARE = 0.05  # of the user's max_steps, for each layer of the straightener
 
-# Three margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
+# Margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
 OVERFITTING = 0.15
 # A network that overfits must gain this much on the linear solution, for it was picked as the best
 # of many looks at the same held-out pairs:
 WORTH_A_NETWORK = 0.15
 # With close pairs the score is near its ceiling, and tempering moves it by more than progress does:
 NOISE_WHEN_CLOSE = 0.2
+# Tempering can cost this much more, but then it costs the training pairs as much:
+SHARED_FALL = 1.0
 
 
 def auto_steps(n_pairs: int, n_components: int) -> int:
@@ -61,17 +65,34 @@ class Recipe:
         self.settings, self.objective, self.generator = settings, objective, generator
         budget = settings.max_steps or auto_steps(len(objective.training), settings.n_components)
         self.trainer = Trainer(budget, on_progress)
-        self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, 100))
+        self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, 150))
         self.tuning_steps = min(100, budget // 25)
         self.weight_decay = 0.0
-        self.is_linear = False
+        self.is_linear = self.is_straightened = False
 
-    def fit(self, encoder: nn.Module) -> Critic:
-        critic = self._start(encoder)
+    def straighten(self) -> Straightener | None:
+        """An invertible network for the inputs, if one helps."""
+        n_components, limit = self.settings.n_components, self.settings.max_steps
+        steps = _straighten.steps_per_layer(n_components)
+        steps = steps if limit is None else min(steps, int(LAYER_SHARE * limit))
+        wanted = "straightening" not in self.settings.without
+        if not wanted or not _straighten.can_straighten(self.objective, n_components, steps):
+            return None
+        budget = self.trainer.total
+        if limit is None:
+            self.trainer.total += _straighten.most_layers(n_components) * steps
+        straightening = _straighten.Straightening(self.objective, n_components, self.generator)
+        network = straightening.fit(self.trainer, steps)
+        self.trainer.total = limit or budget + self.trainer.step
+        self.is_straightened = network is not None
+        return network
+
+    def fit(self, encoders: Sequence[nn.Module]) -> Critic:
+        critic = self._start(encoders)
         start = deepcopy(critic)
         stage, outcome, overfits = self._find_subspace(critic)
-        if overfits and not self.objective.close:
-            may_be_linear = isinstance(encoder, FastEncoder) and not self.settings.box
+        if overfits:
+            may_be_linear = isinstance(encoders[0], FastEncoder) and not self.settings.box
             if may_be_linear and outcome.kept.bits - outcome.first.bits < WORTH_A_NETWORK:
                 return self._finish_linear(start)
             useful = max(outcome.kept.step - outcome.first.step, 2 * self.check_every)
@@ -82,8 +103,10 @@ class Recipe:
         self._train(critic, replace(stage, name="axes", steps=int(AXES_SHARE * self._left(2))))
         # The subspace has improved since the axes and exponents were chosen, so choose again.
         self._align(critic, "polish")
-        polish = replace(stage, name="polish", cool_down=COOL_DOWN, patience=math.inf)
+        cool_down = 0 if "cool-down" in self.settings.without else COOL_DOWN
+        polish = replace(stage, name="polish", cool_down=cool_down, patience=math.inf)
         self._train(critic, replace(polish, steps=self._left(1)))
+        critic.unstretch()
         self._tune_criterion(critic, "polish", tempered=False)
         return critic
 
@@ -91,20 +114,34 @@ class Recipe:
         """The steps that remain, less those that so many tunings of the criterion will take."""
         return self.trainer.total - self.trainer.step - tunings * self.tuning_steps
 
-    def _start(self, encoder: nn.Module) -> Critic:
-        if isinstance(encoder, FastEncoder):
-            slowest = _axes.slow_directions(*self.objective.input_halves())
-            with torch.no_grad():
-                weight = encoder.shortcut.weight
-                weight.copy_(torch.tensor(slowest[:, : len(weight)].T.copy()))
+    def _start(self, encoders: Sequence[nn.Module]) -> Critic:
+        if isinstance(encoders[0], FastEncoder):
+            halves = self.objective.input_halves()
+            shared = len(encoders) == 1
+            best = (
+                [_axes.slow_directions(*halves)] if shared else _axes.canonical_directions(*halves)
+            )
+            for encoder, directions in zip(encoders, best, strict=True):
+                weight = encoder.get_parameter("shortcut.weight").detach()
+                weight.copy_(torch.tensor(directions[:, : len(weight)].T.copy()))
         round_ = np.full(self.settings.n_components, 2.0)
-        critic = Critic(encoder, self._blank_criterion("infonce", round_), self.settings.window)
-        critic.to(self.objective.inputs.table.device)
-        first, _ = self.objective.halves(critic)
-        critic.head.follow_with(first.mean(0), np.diag(1 / first.std(0).clip(min=1e-12)))
+        critic = Critic(encoders, self._blank_criterion("infonce", round_), self.settings.window)
+        critic.to(self.objective.device)
+        first, _ = self._matched_halves(critic)
+        critic.follow_with(first.mean(0), np.diag(1 / first.std(0).clip(min=1e-12)))
         self._restart_criterion(critic, "infonce", round_)
         self._tune_criterion(critic, "start")
         return critic
+
+    def _matched_halves(self, critic: Critic) -> _axes.Halves:
+        """Two encoders are first put in one frame: at beta = 2, offsets let them drift apart."""
+        first, second = self.objective.halves(critic)
+        if critic.shared:
+            return first, second
+        own, other = _axes.canonical_directions(first, second)
+        critic.head(0).follow_with(first.mean(0), np.eye(len(own)))
+        critic.head(1).follow_with(second.mean(0), other @ np.linalg.pinv(own))
+        return self.objective.halves(critic)
 
     def _find_subspace(self, critic: Critic) -> tuple[Stage, Outcome, bool]:
         """Train at beta = 2, which has no wrong axes to get stuck on; regularise while it helps.
@@ -112,8 +149,9 @@ class Recipe:
         Returns the best try, and whether the network overfits without regularisation.
         """
         start, tries = deepcopy(critic.state_dict()), []
-        pace = 1 if isinstance(critic.encoder, FastEncoder) else OTHER_ENCODERS_RATE
-        steps, every = int(SUBSPACE_SHARE * self.trainer.total), self.check_every
+        pace = 1.0 if isinstance(critic.encoders[0], FastEncoder) else OTHER_ENCODERS_RATE
+        pace *= min(1, 10 / self.settings.n_components)  # more factors give noisier gradients
+        steps, every = int(SUBSPACE_SHARE * self._left(0)), self.check_every
         for rate, decay in LADDER:
             critic.load_state_dict(start)
             stage = Stage("subspace", steps, pace * rate, every, decay, patience=4 * every)
@@ -125,25 +163,27 @@ class Recipe:
                 break
             if self.settings.max_steps is None:
                 self.trainer.total += outcome.last.step - outcome.first.step
-            elif self.trainer.step + steps > self.trainer.total / 2:
+            elif self._left(0) - steps < self.trainer.total / 2:
                 break
         critic.load_state_dict(best[2])
         return best[0], best[1], _overfits(tries[0][1])
 
     def _finish_linear(self, critic: Critic) -> Critic:
-        self.is_linear = True
+        self.is_linear = not self.is_straightened
         self.trainer.total = self.trainer.step + self.tuning_steps
         self._align(critic, "axes")
+        critic.unstretch()
         return critic
 
     def _align(self, critic: Critic, name: str) -> None:
         """Turn the embedding onto its axes, and give it the user's loss with fitting exponents."""
-        if not critic.head.box:  # nothing linear passes through the sigmoid
-            first, second = self.objective.halves(critic)
+        # Nothing linear passes through the sigmoid.
+        if not critic.box and "alignment" not in self.settings.without:
+            first, second = self._matched_halves(critic)
             seed = int(self.objective.rng.integers(2**31))
             axes = _axes.find_axes(first, second, self.settings.box, seed)
-            critic.head.follow_with(first.mean(0), axes)
-            critic.head.box = self.settings.box
+            critic.follow_with(first.mean(0), axes)
+        critic.set_box(self.settings.box)
         betas = _axes.likeliest_betas(_axes.inner_steps(*self.objective.halves(critic)))
         if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
             betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
@@ -158,16 +198,23 @@ class Recipe:
             offsets=self.settings.offsets,
             learn_scale=True,
             generator=self.generator,
-        ).to(self.objective.inputs.table.device)
+        ).to(self.objective.device)
 
     @torch.no_grad()
     def _restart_criterion(self, critic: Critic, loss: str, betas: np.ndarray) -> None:
-        """Flat offsets, with the scales and the c that suit the embedding as it is."""
+        """Flat offsets, with the stretch, the scales and the c that suit the embedding as it is."""
         criterion = critic.criterion = self._blank_criterion(loss, betas)
         for network in (criterion.alpha, criterion.alpha_tilde):
             if network is not None:
                 network.last.weight.zero_()
         first, second = self.objective.halves(critic)
+        stretch = stretch_factors(first, second, min(len(self.objective.training), POOL_PAIRS))
+        critic.stretch = None
+        if stretch.max() > 1 and "stretching" not in self.settings.without:
+            critic.stretch = torch.tensor(
+                stretch, dtype=torch.float32, device=self.objective.device
+            )
+            second = first + stretch * (second - first)
         rho = _axes.correlations(first, second).clip(0.01, 1)
         # The density ratio is flatter than the steps' density; for Gaussians by exactly this.
         flatter = (2 * rho / (1 + rho)) ** (1 / betas)
@@ -185,14 +232,20 @@ class Recipe:
         if tempered:  # later checks are compared with where this ends, so it must not go back
             stage = replace(stage, tolerance=math.inf)
         losses = self.objective.losses(critic, frozen=True, tempered=tempered)
-        evaluate = partial(self.objective.evaluate, critic)
-        self.trainer.run(stage, critic, critic.criterion.parameters(), losses, evaluate)
+        self._run(stage, critic, critic.criterion, losses)
 
     def _train(self, critic: Critic, stage: Stage) -> Outcome:
-        stage = replace(stage, tolerance=NOISE_WHEN_CLOSE if self.objective.close else 0)
+        if self.objective.close:
+            stage = replace(stage, tolerance=NOISE_WHEN_CLOSE, shared_fall=SHARED_FALL)
         losses = self.objective.losses(critic, frozen=False, tempered=True)
+        return self._run(stage, critic, critic, losses)
+
+    def _run(
+        self, stage: Stage, critic: Critic, trained: nn.Module, losses: Iterator[Tensor]
+    ) -> Outcome:
+        optimiser = Soap(trained.parameters(), rotate="soap" not in self.settings.without)
         evaluate = partial(self.objective.evaluate, critic)
-        return self.trainer.run(stage, critic, critic.parameters(), losses, evaluate)
+        return self.trainer.run(stage, critic, optimiser, losses, evaluate)
 
 
 def _overfits(outcome: Outcome) -> bool:

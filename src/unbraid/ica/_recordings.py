@@ -149,11 +149,11 @@ def warn_if_turned(recordings: Sequence[np.ndarray]) -> None:
 
 
 def warn_of_odd_channels(
-    recordings: Sequence[np.ndarray], frontend: Frontend, names: Sequence[str]
+    recordings: Sequence[np.ndarray], frontend: Frontend, names: Sequence[str], where: str
 ) -> None:
     constant, clipped = frontend.deviation == 0, np.isfinite(frontend.limits[0])
     labels = [repr(name) for name in names] or [str(at) for at in range(len(constant))]
-    counting = "" if names else " (counting from 0)"
+    counting = where + ("" if names else " (counting from 0)")
     for which, what in (
         (constant, "Constant channels are ignored"),
         (clipped, "Channels with a few extreme outliers are clipped to their usual range"),
@@ -173,5 +173,5 @@ def warn_of_odd_channels(
         warn(f"Duplicate channels add nothing{counting}: {'; '.join(groups)}.")
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, UnbraidWarning, stacklevel=_CALLER)
+def warn(message: str, depth: int = 0) -> None:
+    warnings.warn(message, UnbraidWarning, stacklevel=_CALLER + depth)

@@ -8,6 +8,7 @@ from torch import nn
 
 from unbraid._errors import InputError
 from unbraid.ica._model import FactorModel
+from unbraid.ica._settings import own_encoders
 from unbraid.io.model_file import SavedModel, damaged
 
 NAME = "ContrastiveICA"
@@ -16,6 +17,7 @@ _PLAIN = (
     "n_components_",
     "held_out_bits_",
     "linear_",
+    "shared_",
     "n_steps_",
     "batch_size_",
     "weight_decay_",
@@ -41,24 +43,36 @@ def plain_params(estimator: Any) -> dict[str, Any]:
 
 def to_saved(estimator: Any) -> SavedModel:
     model, tensors = estimator._model.to_saved()
-    names = getattr(estimator, "feature_names_in_", None)
+    second = estimator._second
     description = {
         "params": plain_params(estimator),
         "fitted": {name: getattr(estimator, name) for name in _PLAIN},
         "beta": estimator.beta_.tolist(),
-        "channels": None if names is None else names.tolist(),
+        "channels": _names(estimator),
+        "second": second and {"n_features": second.n_features_in_, "channels": _names(second)},
         "lag": list(estimator._lag),
         "model": model,
     }
     return SavedModel(NAME, description, tensors)
 
 
-def restore(estimator: Any, path: Path, saved: SavedModel, encoder: nn.Module | None) -> None:
+def _names(estimator: Any) -> list[str] | None:
+    names = getattr(estimator, "feature_names_in_", None)
+    return None if names is None else names.tolist()
+
+
+def _set_names(estimator: Any, names: list[str] | None) -> None:
+    if names is not None:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def restore(estimator: Any, path: Path, saved: SavedModel, encoder: object) -> None:
     """Make a new estimator into the saved one."""
     description = saved.description
     try:
-        _check_own_encoder(path, description["model"]["encoder"], encoder)
-        estimator._model = FactorModel.from_saved(description["model"], saved.tensors, encoder)
+        _check_own_encoder(path, description["model"]["encoders"], encoder)
+        own = own_encoders(encoder)
+        estimator._model = FactorModel.from_saved(description["model"], saved.tensors, own)
         params = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in description["params"].items()
@@ -67,8 +81,12 @@ def restore(estimator: Any, path: Path, saved: SavedModel, encoder: nn.Module | 
         for name in _PLAIN:
             setattr(estimator, name, description["fitted"][name])
         estimator.beta_, estimator._lag = np.array(description["beta"]), tuple(description["lag"])
-        if description["channels"] is not None:
-            estimator.feature_names_in_ = np.array(description["channels"], dtype=object)
+        _set_names(estimator, description["channels"])
+        estimator._second = None
+        if second := description["second"]:
+            estimator._second = type(estimator)()
+            estimator._second.n_features_in_ = second["n_features"]
+            _set_names(estimator._second, second["channels"])
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -80,11 +98,13 @@ def restore(estimator: Any, path: Path, saved: SavedModel, encoder: nn.Module | 
         raise damaged(path, repr(error)) from None
 
 
-def _check_own_encoder(path: Path, architecture: dict[str, Any], encoder: object) -> None:
-    if architecture["kind"] == "custom" and not isinstance(encoder, nn.Module):
+def _check_own_encoder(path: Path, architectures: list[dict[str, Any]], encoder: object) -> None:
+    custom = architectures[0]["kind"] == "custom"
+    if custom and not 1 <= len(own_encoders(encoder)) <= len(architectures):
+        argument = "module" if len(architectures) == 1 else "(first, second)"
         raise InputError(
             f"{path} was fitted with your own encoder, and holds its weights but no code. Build "
-            "the module again, and call unbraid.load(path, encoder=module)."
+            f"it again, and call unbraid.load(path, encoder={argument})."
         )
-    if architecture["kind"] != "custom" and encoder is not None:
+    if not custom and encoder is not None:
         raise InputError(f"{path} has a built-in encoder. Load it without the encoder argument.")

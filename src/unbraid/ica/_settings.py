@@ -11,6 +11,17 @@ from unbraid.losses._equations import EQUATIONS
 from unbraid.losses._module import OFFSETS
 
 PRESETS = ("auto", "fast", "paper")
+# The parts of the recipe that the ablation can take out.
+PARTS = (
+    "straightening",
+    "stretching",
+    "neighbourhoods",
+    "tempering",
+    "alignment",
+    "soap",
+    "cool-down",
+    "steadying",
+)
 
 
 @dataclass(frozen=True)
@@ -24,12 +35,13 @@ class Settings:
     box: bool
     lag: tuple[int, int]
     window: int
-    encoder: str | nn.Module
+    encoder: str | tuple[nn.Module, ...]  # a preset, or the user's modules
     max_steps: int | None
     batch_size: int | None
+    without: frozenset[str]
 
 
-def check_settings(params: dict[str, Any]) -> Settings:
+def check_settings(params: dict[str, Any], without: frozenset[str] = frozenset()) -> Settings:
     def is_auto(name: str) -> bool:
         return isinstance(params[name], str) and params[name] == "auto"
 
@@ -39,9 +51,9 @@ def check_settings(params: dict[str, Any]) -> Settings:
         )
 
     n_components = check_count("n_components", params["n_components"])
-    encoder = params["encoder"]
-    if not isinstance(encoder, nn.Module):
-        check_choice("encoder, unless it is a torch.nn.Module,", encoder, PRESETS)
+    encoder = own_encoders(params["encoder"]) or check_choice(
+        "encoder, unless it is a torch.nn.Module or a pair of them,", params["encoder"], PRESETS
+    )
     return Settings(
         n_components=n_components,
         loss=check_choice("loss", params["loss"], EQUATIONS),
@@ -53,7 +65,15 @@ def check_settings(params: dict[str, Any]) -> Settings:
         encoder="fast" if is_auto("encoder") else encoder,
         max_steps=count_or_auto("max_steps", 1),
         batch_size=count_or_auto("batch_size", 2),
+        without=without,
     )
+
+
+def own_encoders(encoder: object) -> tuple[nn.Module, ...]:
+    """The user's module, or pair of modules; nothing for anything else."""
+    modules = encoder if isinstance(encoder, tuple | list) and len(encoder) == 2 else [encoder]
+    found = tuple(one for one in modules if isinstance(one, nn.Module))
+    return found if len(found) == len(modules) else ()
 
 
 def _check_lag(lag: Any) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """What the estimator adds to Eqs. 3 to 6 so that a few thousand small batches are enough."""
 
 import math
+from collections.abc import Callable
 
 from torch import Tensor
 from torch.nn.functional import logsigmoid
@@ -15,23 +16,34 @@ TEMPERING = {"infonce": 0.25, "nce": 0.25, "nwj": 0.25, "scl": 1.0}
 UNTEMPERED = 0.25
 
 
-def steady_loss(name: str, delta: Contrast) -> Tensor:
-    """A loss with the same best delta as the equation of that name."""
-    if name == "nce":
-        # Gutmann and Hyvärinen's NCE with many noise samples for each pair. At one for one, as in
-        # Eq. 3, close pairs are told from noise too easily to teach much.
-        shift = math.log(NCE_NOISE_RATIO)
-        noise = delta._replace(alpha=delta.alpha + shift).mean_over_negatives(
-            Reduction.SUM_SOFTPLUS
-        )
-        return NCE_NOISE_RATIO * noise - logsigmoid(-delta.positive - shift).mean()
-    loss = EQUATIONS[name](delta)
-    if name == "scl":
-        # Its two terms range over orders of magnitude from batch to batch; bring their mean to 1.
-        positives = (-delta.positive.detach()).exp().mean()
-        negatives = loss.detach() + 2 * positives
-        return loss / ((positives + negatives) / 2).clamp(min=1e-12)
-    return loss
+def nce_with_more_noise(delta: Contrast) -> Tensor:
+    """Gutmann and Hyvärinen's NCE with many noise samples for each pair, and Eq. 3's best delta.
+
+    At one for one, pairs are told from noise too easily to teach much.
+    """
+    shift = math.log(NCE_NOISE_RATIO)
+    noise = delta._replace(alpha=delta.alpha + shift).mean_over_negatives(Reduction.SUM_SOFTPLUS)
+    return NCE_NOISE_RATIO * noise - logsigmoid(-delta.positive - shift).mean()
+
+
+def normalised_scl(delta: Contrast) -> Tensor:
+    """A loss with the gradient of Eq. 5, ``N - 2 P``, divided by the mean of N and P.
+
+    Both range over orders of magnitude from batch to batch. Only their logarithms are formed, so
+    nothing overflows, whatever the offsets.
+    """
+    log_p = (-delta.positive).logsumexp(0) - math.log(len(delta.positive))
+    least = (delta.alpha.min() + delta.alpha_negatives.min()).detach()  # as d is at least 0
+    shifted = delta._replace(alpha=delta.alpha - least)
+    log_n = (shifted.mean_over_negatives(Reduction.SUM_EXP_SQUARED) + 1e-30).log() - 2 * least
+    share = (log_n - log_p).detach().sigmoid()  # of N in N + P
+    return 2 * share * log_n - 4 * (1 - share) * log_p
+
+
+STEADY: dict[str, Callable[[Contrast], Tensor]] = EQUATIONS | {
+    "nce": nce_with_more_noise,
+    "scl": normalised_scl,
+}
 
 
 def sharpness(delta: Contrast) -> Tensor:

@@ -2,5 +2,6 @@
 
 from unbraid.nn.encoders import FastEncoder, PaperEncoder
 from unbraid.nn.layers import Head, OffsetNetwork
+from unbraid.nn.straightener import Bends, Straightener
 
-__all__ = ["FastEncoder", "Head", "OffsetNetwork", "PaperEncoder"]
+__all__ = ["Bends", "FastEncoder", "Head", "OffsetNetwork", "PaperEncoder", "Straightener"]

@@ -2,31 +2,39 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu
 
 from unbraid.nn.layers import dense
 
-SLOPE = 0.2
-
 
 class FastEncoder(nn.Module):
-    """A linear map plus a small residual network, which adds nothing at first."""
+    """A linear map plus a small residual network, which adds nothing at first.
+
+    Many thin blocks undo a deep mixing in far fewer steps than a few wide ones of the same cost.
+    """
 
     def __init__(
-        self, n_inputs: int, n_outputs: int, width: int, depth: int, generator: torch.Generator
+        self,
+        n_inputs: int,
+        n_outputs: int,
+        width: int,
+        hidden: int,
+        depth: int,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
         self.shortcut = dense(n_inputs, n_outputs, generator, bias=False)
         self.first = dense(n_inputs, width, generator)
-        self.inner = nn.ModuleList(dense(width, width, generator) for _ in range(depth))
-        self.outer = nn.ModuleList(dense(width, width, generator) for _ in range(depth))
+        self.inner = nn.ModuleList(dense(width, hidden, generator) for _ in range(depth))
+        self.outer = nn.ModuleList(
+            dense(hidden, width, generator, bias=False) for _ in range(depth)
+        )
         self.last = dense(width, n_outputs, generator, bias=False, gain=0)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        hidden = self.first(inputs)
+        stream = self.first(inputs)
         for inner, outer in zip(self.inner, self.outer, strict=True):
-            hidden = hidden + outer(leaky_relu(inner(leaky_relu(hidden, SLOPE)), SLOPE))
-        return self.shortcut(inputs) + self.last(hidden)
+            stream = stream + outer(inner(stream).relu_())
+        return self.shortcut(inputs) + self.last(stream)
 
 
 class PaperEncoder(nn.Module):

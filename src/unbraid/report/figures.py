@@ -20,7 +20,7 @@ def traces(factors: np.ndarray, breaks: Sequence[int]) -> bytes:
     for number, (ax, values) in enumerate(zip(axes, shown, strict=True), start=1):
         plot_trace(ax, values, breaks).set_ylabel(f"factor {number}")
     axes[-1].set_xlabel("row")
-    return _png(figure)
+    return png(figure)
 
 
 def scatters(factors: np.ndarray) -> bytes:
@@ -38,13 +38,13 @@ def scatters(factors: np.ndarray) -> bytes:
     for place in range(len(shown)):
         axes[-1, place].set_xlabel(f"factor {place + 1}")
         axes[place, 0].set_ylabel(f"factor {place + 1}")
-    return _png(figure)
+    return png(figure)
 
 
 def training_curve(history: Sequence[Mapping[str, Any]]) -> bytes:
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     plot_training(figure.subplots(), history)
-    return _png(figure)
+    return png(figure)
 
 
 def unmixing(truth: np.ndarray, mixture: np.ndarray, recoveries: Mapping[str, np.ndarray]) -> bytes:
@@ -59,10 +59,10 @@ def unmixing(truth: np.ndarray, mixture: np.ndarray, recoveries: Mapping[str, np
             if title in recoveries:
                 ax.plot(truth[:, number], color=GREY, alpha=0.45, linewidth=2.5)
             plot_trace(ax, signals[:, number], colour=colour).set_axis_off()
-    return _png(figure)
+    return png(figure)
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=120, metadata={"Software": None})
     return buffer.getvalue()

@@ -19,7 +19,7 @@ def uniform_batches(pairs: Pairs, size: int, rng: np.random.Generator) -> Iterat
 def neighbourhood_batches(
     pairs: Pairs,
     size: int,
-    embed: Callable[[np.ndarray], np.ndarray],
+    embed: Callable[[Batch], np.ndarray],
     pool_size: int,
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
@@ -29,19 +29,20 @@ def neighbourhood_batches(
     Choosing by the second half alone cancels in InfoNCE's softmax, so its optimum stays where it
     was. For the other losses it thins out far negatives, so their best delta is a little flatter.
 
-    ``embed`` maps rows to the current embedding. It is called on a fresh pool of pairs whenever
-    the last pool has been used up.
+    ``embed`` gives the current embedding of the second halves. It is called on a fresh pool of
+    pairs whenever the last pool has been used up.
     """
     size = min(size, len(pairs))
     per_batch = gcd(size, CELLS_PER_BATCH)
     n_batches = max(1, min(pool_size, len(pairs)) // size)
     while True:
-        pool = rng.choice(len(pairs), n_batches * size, replace=False)
-        points = embed(pairs.second[pool])
+        pool = pairs.take(rng.choice(len(pairs), n_batches * size, replace=False), rng)
+        points = embed(pool)
         for _ in range(PASSES):
             cells = split_into_cells(points, n_batches * per_batch, rng)
             for chosen in rng.permutation(len(cells)).reshape(n_batches, per_batch):
-                yield pairs.take(pool[np.concatenate([cells[cell] for cell in chosen])], rng)
+                members = np.concatenate([cells[cell] for cell in chosen])
+                yield Batch(pool.first[members], pool.second[members])
 
 
 def split_into_cells(

@@ -1,7 +1,7 @@
 """The training loop: stages of steps, with checks on held-out data between them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,9 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import DivergenceError
-from unbraid.training.soap import Soap
-
-WARM_UP = 50
+from unbraid.training.optimisers import Optimiser
 
 
 class Progress(NamedTuple):
@@ -32,13 +30,15 @@ class Stage:
     rate: float
     check_every: int
     weight_decay: float = 0.0
+    warm_up: int = 50  # the most steps over which the rate rises
     cool_down: float = 0.0  # the last share of the steps, over which the rate falls to zero
     # The stage ends in its latest state that is within this many held-out bits of the best.
     tolerance: float = 0.0
+    shared_fall: float = 0.0  # and up to this many more, as far as the training bits fell too
     patience: float = math.inf  # stop after this many steps without such a state
 
     def rate_at(self, step: int) -> float:
-        warm = step / min(WARM_UP, 1 + self.steps // 5)
+        warm = step / min(self.warm_up, 1 + self.steps // 5)
         cool = (self.steps - step + 1) / max(1, self.cool_down * self.steps)
         return self.rate * min(1, warm, cool)
 
@@ -69,14 +69,13 @@ class Trainer:
         self,
         stage: Stage,
         model: nn.Module,
-        parameters: Iterable[Tensor],
+        optimiser: Optimiser,
         losses: Iterator[Tensor],
         evaluate: Callable[[], tuple[float, float]],
     ) -> Outcome:
-        """Step ``parameters`` down ``losses``. ``evaluate`` gives held-out and training bits."""
-        optimiser = Soap(parameters)
+        """Step down ``losses``. ``evaluate`` gives held-out and training bits."""
         first = kept = last = self._check(stage, evaluate)
-        best_bits, kept_state = first.bits, deepcopy(model.state_dict())
+        best, kept_state = first, deepcopy(model.state_dict())
         loss_sum: Tensor | float = 0.0  # looked at only in checks, so that a GPU need not wait
         for step in range(1, stage.steps + 1):
             loss = next(losses)
@@ -87,8 +86,9 @@ class Trainer:
             if step % stage.check_every and step < stage.steps:
                 continue
             last = self._check(stage, evaluate, float(loss_sum))
-            best_bits = max(best_bits, last.bits)
-            if last.bits >= best_bits - stage.tolerance:
+            best = max(best, last, key=lambda check: check.bits)
+            excused = min(max(best.training_bits - last.training_bits, 0), stage.shared_fall)
+            if last.bits >= best.bits - stage.tolerance - excused:
                 kept, kept_state = last, deepcopy(model.state_dict())
             if last.step - kept.step >= stage.patience:
                 break

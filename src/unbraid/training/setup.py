@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
-from unbraid._checks import check_count
 from unbraid._errors import InputError
 
 
@@ -20,15 +18,6 @@ def choose_device(device: str | torch.device) -> torch.device:
         cause = str(error).partition("\n")[0][:120]
         raise InputError(f"The device {device!r} is not available ({cause}). Use 'cpu'.") from None
     return chosen
-
-
-def make_generator(random_state: object) -> np.random.Generator:
-    """None draws from the operating system, not from NumPy's global generator."""
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return np.random.default_rng(random_state)
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31))
-    return np.random.default_rng(check_count("random_state", random_state, least=0))
 
 
 @contextmanager

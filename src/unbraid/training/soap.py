@@ -18,15 +18,15 @@ LONGEST_SIDE = 512
 
 
 class Soap:
-    """Steps the parameters along their ``.grad``, and clears it."""
+    """Steps the parameters along their ``.grad``, and clears it. Without ``rotate`` it is Adam."""
 
-    def __init__(self, parameters: Iterable[Tensor]) -> None:
+    def __init__(self, parameters: Iterable[Tensor], rotate: bool = True) -> None:
         by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
         for parameter in parameters:
             if parameter.requires_grad:
                 is_matrix = parameter.ndim >= 2 and len(parameter) > 1
                 by_shape[parameter.flatten(1).shape if is_matrix else ()].append(parameter)
-        self._stacks = [_Stack(members, shape) for shape, members in by_shape.items()]
+        self._stacks = [_Stack(members, shape, rotate) for shape, members in by_shape.items()]
         self._count = 0
 
     @torch.no_grad()
@@ -39,7 +39,7 @@ class Soap:
 class _Stack:
     """Matrices of one shape; or, for the shape (), parameters that get plain Adam."""
 
-    def __init__(self, members: list[Tensor], shape: tuple[int, ...]) -> None:
+    def __init__(self, members: list[Tensor], shape: tuple[int, ...], rotate: bool) -> None:
         self.members = members
         self.sizes = [member.numel() for member in members]
         self.shape = (len(members), *shape) if shape else (sum(self.sizes),)
@@ -49,7 +49,7 @@ class _Stack:
         self.grams = {
             side: like.new_zeros(len(members), length, length)
             for side, length in enumerate(shape, start=1)
-            if length <= LONGEST_SIDE
+            if rotate and length <= LONGEST_SIDE
         }
         self.bases: dict[int, Tensor] = {}
 

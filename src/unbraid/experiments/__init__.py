@@ -1,0 +1,16 @@
+"""The paper's synthetic tables and figures, behind ``unbraid reproduce``. Private."""
+
+from unbraid.experiments import ablation, figure2, figure3, table1, table2, table_s3
+from unbraid.experiments.cells import Experiment
+
+EXPERIMENTS = {
+    "table1": Experiment(table1.plan, table1.report),
+    "table2": Experiment(table2.plan, table2.report),
+    "table-s3": Experiment(table_s3.plan, table_s3.report),
+    "figure2": Experiment(figure2.plan, figure2.report),
+    "figure-s1": Experiment(figure2.plan_s1, figure2.report),
+    "figure3": Experiment(figure3.plan, figure3.report),
+    "ablation": Experiment(ablation.plan, ablation.report),
+}
+# These are written together with the table of the same runs.
+ALIASES = {"table-s1": "table1", "table-s2": "table2"}

@@ -1,0 +1,66 @@
+"""Results as Markdown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+
+from unbraid.experiments.cells import Cell, Finished
+from unbraid.experiments.published import ROWS
+
+MISSING = "not run"
+METRICS = {"mcc": "MCC", "r2": "R²"}
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return f"**{title}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def score(finished: Finished, cell: Cell, metric: str, digits: int = 2) -> str:
+    """The mean over the seeds; a run that diverged has no score, and is counted beside it."""
+    values, n_runs = finished.scores(cell, metric), len(finished.of(cell))
+    if not values:
+        return "diverged" if n_runs else MISSING
+    failed = f", {n_runs - len(values)} diverged" if n_runs > len(values) else ""
+    return f"{fmean(values):.{digits}f}{failed}"
+
+
+def label(scenario: str) -> str:
+    return scenario.replace("-", " ").capitalize()
+
+
+def beside_the_paper(
+    title: str,
+    finished: Finished,
+    columns: Mapping[str, tuple[Sequence[Cell], str, Sequence[float]]],
+) -> str:
+    """The paper's rows and their mean. A column is its cells, a metric and the published scores."""
+    rows = [[label(scenario), f"{beta:g}"] for scenario, beta in ROWS] + [["**Mean**", ""]]
+    for cells, metric, published in columns.values():
+        scores = [finished.scores(cell, metric) for cell in cells]
+        mean = f"**{fmean(map(fmean, scores)):.2f}**" if all(scores) else "incomplete"
+        ours = [*(score(finished, cell, metric) for cell in cells), mean]
+        for row, own, theirs in zip(rows, ours, [*published, fmean(published)], strict=True):
+            row.append(f"{own} ({theirs:.2f})")
+    return table(f"{title}: ours (published)", ["Scenario", "beta", *columns], rows)
+
+
+def conditions(finished: Finished) -> str:
+    """How the cells were run, which must stand beside their scores."""
+    cells, results = list(finished.results), list(finished.results.values())
+    if not cells:
+        return "No cell has been run.\n"
+    seeds = sorted({cell.seed for cell in cells})
+    limits = sorted({cell.steps for cell in cells if cell.steps})
+    text = f"{cells[0].recipe.capitalize()} recipe"
+    text += f", cut to {' or '.join(map(str, limits))} steps" if limits else ""
+    text += f". Cells: {len(cells)}; seeds: {', '.join(map(str, seeds))}."
+    text += f" The slowest took {max(result['seconds'] for result in results):.0f} s"
+    text += f" (threads: {max(result['threads'] for result in results)})"
+    peaks = [result["peak_mb"] for result in results if result["peak_mb"]]
+    text += f", and no process passed {max(peaks)} MB." if peaks else "."
+    if cells[0].recipe == "fast" and any(cell.loss in ("nce", "scl", "nwj") for cell in cells):
+        text += (
+            " Every loss starts from straightened inputs and InfoNCE's subspace, turned by linear"
+            " ICA; NCE has 100 noise samples a pair, and SCL's gradient is normalised."
+        )
+    return text + " The paper's sigmas are unpublished, so any comparison is indicative.\n"

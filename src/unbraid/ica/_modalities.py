@@ -1,0 +1,73 @@
+"""Telling whether the two halves of explicit pairs have the same channels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from unbraid._errors import InputError
+from unbraid.ica import _axes
+from unbraid.ica._recordings import warn
+
+_JUDGED_PAIRS = 20_000
+_PAIRS_PER_CHANNEL = 50  # with fewer, two sets of channels correlate by chance
+_WIDEST = 512
+
+
+def is_shared(shared: object, X: Any, X_tilde: Any, n_own_encoders: int) -> bool:
+    """Whether one encoder serves both halves."""
+    if isinstance(shared, bool | np.bool_):
+        if shared and n_own_encoders == 2:
+            raise InputError("shared=True asks for one encoder, but two were given. Give one.")
+        return bool(shared)
+    if not (isinstance(shared, str) and shared == "auto"):
+        raise InputError(f"shared must be True, False or 'auto', but is {shared!r}.")
+    return n_own_encoders < 2 and not _differ(_channels(X), _channels(X_tilde))
+
+
+def side_of(X: Any, sides: Sequence[Any]) -> int:
+    """1 if X can only be of the second modality. ``sides`` have scikit-learn's record of each."""
+    first, second = (
+        _differ(_channels(X), (side.n_features_in_, set(getattr(side, "feature_names_in_", ()))))
+        for side in sides
+    )
+    return int(first and not second)
+
+
+def warn_if_unlike(first: np.ndarray, second: np.ndarray, n_components: int) -> None:
+    """Two modalities of equal width look like one, and a shared encoder would find little."""
+    stride, width = -(-len(first) // _JUDGED_PAIRS), first.shape[1]
+    if width > _WIDEST or len(first) < _PAIRS_PER_CHANNEL * width * stride:
+        return
+    halves = [half[::stride].astype(np.float64) for half in (first, second)]
+    reach = np.abs(halves).max((0, 1)).clip(min=1e-300)
+    one, other = ((half / reach) - (half / reach).mean(0) for half in halves)
+    spread = np.vstack([one, other]).std(0).clip(min=1e-300)
+    one, other = one / spread, other / spread
+    slowest = _axes.slow_directions(one, other)
+    together, apart = (
+        _axes.gaussian_information(one @ left[:, :n_components], other @ right[:, :n_components])
+        for left, right in ((slowest, slowest), _axes.canonical_directions(one, other))
+    )
+    if apart.sum() > 1.5 * together.sum() + 0.25:
+        warn(
+            "X and X_tilde are taken to have the same channels, but are much more closely related "
+            "if they have not. For two modalities pass shared=False; shared=True silences this.",
+            depth=-1,
+        )
+
+
+Channels = tuple[int | None, set[Any]]  # how many, and their names if they have any
+
+
+def _channels(data: Any) -> Channels:
+    try:
+        shape = tuple(data.shape) if hasattr(data, "shape") else np.shape(data)
+    except ValueError:  # ragged, which is reported when the table is checked
+        shape = ()
+    names = {name for name in getattr(data, "columns", ()) if isinstance(name, str)}
+    return (shape[1] if len(shape) == 2 else None), names
+
+
+def _differ(one: Channels, other: Channels) -> bool:
+    return one[0] != other[0] or bool(one[1] and other[1] and one[1] != other[1])

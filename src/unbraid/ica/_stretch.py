@@ -1,0 +1,25 @@
+"""How far to stretch the steps of close pairs, so that negatives can compete with them.
+
+Neighbourhoods among N pairs cannot see much more than log2(N) bits. Past that, every anchor finds
+its partner and the gradient dies (the paper's section 4.5). Stretching each embedded step by k
+gives pairs with k times the sigma and the same beta, and log2(k) bits less on each axis.
+"""
+
+import math
+
+import numpy as np
+
+BITS_OVER_POOL = 4  # as tempering widens the critic too
+# Stretching is exact only far from walls and gaps, so it stops while the steps are still small.
+FEWEST_BITS = 0.6  # for an axis
+
+
+def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int) -> np.ndarray:
+    """For each axis, at least 1. The richest are cut to one level, until the pool can see all."""
+    ratios = first.var(0) / np.square(first - second).mean(0).clip(min=1e-24)
+    bits = np.log2(1 + ratios) / 2
+    budget = math.log2(pool_size) + BITS_OVER_POOL
+    rising = np.sort(bits)
+    # If the axes from each one up are cut, they share what those below it leave of the budget.
+    level = ((budget - (rising.cumsum() - rising)) / np.arange(len(bits), 0, -1)).max()
+    return np.sqrt(ratios / (4 ** max(level, FEWEST_BITS) - 1)).clip(min=1)

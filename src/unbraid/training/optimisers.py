@@ -1,0 +1,35 @@
+"""What the loop needs of an optimiser, and the two that are not SOAP."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+class Optimiser(Protocol):
+    def step(self, rate: float, decay: float) -> None:
+        """Step the parameters along their ``.grad``, and clear it."""
+
+
+class Adam:
+    """torch's Adam as it comes, which is the paper's optimiser."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self._adam = torch.optim.Adam([{"params": list(parameters)}])
+
+    def step(self, rate: float, decay: float) -> None:
+        self._adam.param_groups[0].update(lr=rate, weight_decay=decay)
+        self._adam.step()
+        self._adam.zero_grad()
+
+
+class Together:
+    """Several optimisers, each at its own multiple of the rate."""
+
+    def __init__(self, *parts: tuple[Optimiser, float]) -> None:
+        self._parts = parts
+
+    def step(self, rate: float, decay: float) -> None:
+        for optimiser, multiple in self._parts:
+            optimiser.step(multiple * rate, decay)
