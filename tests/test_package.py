@@ -15,6 +15,7 @@ from unbraid.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHORT = ["--steps", "20"]
 
 
 def test_help_imports_nothing_heavy():
@@ -30,7 +31,14 @@ def test_help_imports_nothing_heavy():
 def test_the_public_names():
     assert all(hasattr(unbraid, name) for name in unbraid.__all__)
     assert unbraid.losses.__all__ == ["DeltaLoss", "infonce", "nce", "nwj", "scl"]
-    assert unbraid.metrics.__all__ == ["mcc", "r2"]
+    assert unbraid.metrics.__all__ == ["dci", "mcc", "mig", "r2", "sap"]
+    spaces = {"Box", "CubeGrid", "HollowBall"}
+    assert set(unbraid.datasets.__all__) - spaces == {
+        "Mixing",
+        "PowerDistance",
+        "Process",
+        "scenario",
+    }
 
 
 def test_the_wheel_works_away_from_the_checkout(tmp_path):
@@ -57,7 +65,7 @@ unbraid.cli.main()
     ["ContrastiveICA", "load"]
     + [
         f"{part}.{name}"
-        for part in ("losses", "metrics")
+        for part in ("losses", "metrics", "datasets")
         for name in getattr(unbraid, part).__all__
     ],
 )
@@ -74,7 +82,7 @@ def test_docstring_examples(name):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
-    """Python blocks run as they are; `unbraid` commands too, but with fewer steps."""
+    """Python blocks run as they are; `unbraid` commands too, but with fewer steps or none."""
     monkeypatch.chdir(tmp_path)
     text, scope = page.read_text(), {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
@@ -83,7 +91,9 @@ def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, mo
             continue
         for line in re.findall(r"^unbraid (.*)", block, re.MULTILINE):
             arguments = shlex.split(line, comments=True)
-            arguments += ["--steps", "20"] if arguments[0] in ("fit", "demo") else []
+            arguments += {"fit": SHORT, "demo": SHORT, "reproduce": ["--list"]}.get(
+                arguments[0], []
+            )
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0, result.output
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):

@@ -92,7 +92,7 @@ def test_bad_pairs():
     with pytest.raises(InputError, match="400 rows and X_tilde has 399"):
         quick().fit_pairs(X, X[1:])
     with pytest.raises(InputError, match="X_tilde has other channels"):
-        quick().fit_pairs(X, X[:, 1:])
+        quick().fit_pairs(X, X[:, 1:], shared=True)
     with pytest.raises(InputError, match="no lag or window"):
         quick(window=2).fit_pairs(X, X)
 

@@ -112,7 +112,9 @@ def test_chunk_size_does_not_matter(encoder):
     X = small()
     model = quick(window=5, lag=5, encoder=encoder, max_steps=100).fit(X)
     for size in (1, 7, 399):
-        np.testing.assert_allclose(model._model.transform(X, size), model.transform(X), atol=2e-5)
+        np.testing.assert_allclose(
+            model._model.transform(X, chunk_rows=size), model.transform(X), atol=2e-5
+        )
 
 
 def test_a_row_gets_the_same_bytes_alone_or_among_others(walk, fitted):

@@ -50,6 +50,20 @@ def test_a_box_fixes_the_axes_of_equal_gaussian_steps():
     assert np.abs(model.transform(1000 * X)).max() < 4
 
 
+def test_walls_fix_them_even_without_a_box():
+    true, X = planted(15_000, 3, beta=2, sigma=0.1)
+    assert mcc(true, fit(X).transform(X)) > 0.97
+
+
+def test_a_few_wild_steps_do_not_hide_flat_topped_ones():
+    rng = np.random.default_rng(0)
+    first, steps = rng.normal(size=(20_000, 6)), rng.uniform(-0.1, 0.1, (20_000, 6))
+    steps[::20] = rng.laplace(size=(1000, 6)) @ rng.normal(scale=0.045, size=(6, 6))
+    turn = np.linalg.qr(rng.normal(size=(6, 6))).Q
+    axes = _axes.find_axes(first @ turn, (first + steps) @ turn, box=False, seed=0)
+    assert mcc(first, first @ turn @ axes) > 0.98
+
+
 def test_many_channels_with_sensor_noise():
     true, X = planted(15_000, 3, n_channels=20, seed=1)
     X += 0.02 * X.std(0) * np.random.default_rng(0).normal(size=X.shape)

@@ -63,7 +63,14 @@ def test_a_users_encoder_is_passed_again(tmp_path):
         unbraid.load(FORMAT_1, encoder=build())
 
 
-@pytest.mark.parametrize("kind", ["fast", "paper", "custom"])
+def test_format_1_with_two_modalities_still_opens():
+    expected = json.loads((FIXTURES / "format-1.json").read_text())
+    model, X = unbraid.load(FIXTURES / "format-1-pair.safetensors"), np.array(expected["X"])
+    np.testing.assert_allclose(model.transform(X), expected["pair"]["first"], atol=1e-4)
+    np.testing.assert_allclose(model.transform(X[:, :2]), expected["pair"]["second"], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["fast", "straightened", "paper", "custom"])
 def test_format_1_still_opens(kind):
     """These files were written once, by the first release. Never write them again."""
     expected = json.loads((FIXTURES / "format-1.json").read_text())

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from unbraid import DivergenceError
-from unbraid.training import Stage, Trainer
+from unbraid.training import Adam, Stage, Together, Trainer
 from unbraid.training.soap import Soap
 
 
@@ -14,11 +14,14 @@ def climb(scores, **options):
 
     def evaluate():
         weights.append(model.weight.item())
-        return next(script), 0.0
+        score = next(script)
+        return score if isinstance(score, tuple) else (score, 0.0)
 
     trainer = Trainer(50, None)
     stage = Stage("test", 50, 0.1, 10, **options)
-    trainer.run(stage, model, model.parameters(), (-model.weight.sum() for _ in count()), evaluate)
+    trainer.run(
+        stage, model, Soap(model.parameters()), (-model.weight.sum() for _ in count()), evaluate
+    )
     return weights.index(model.weight.item()), trainer.step
 
 
@@ -28,6 +31,12 @@ def test_ends_in_the_best_state():
 
 def test_prefers_a_later_state_within_the_tolerance():
     assert climb([0, 1, 3, 2, 2.9, 1], tolerance=0.2) == (4, 50)
+
+
+def test_a_fall_is_excused_as_far_as_the_training_pairs_share_it():
+    scores = [(0, 0), (3, 3), (2.5, 2.5), (2.5, 3), (1, 1), (0, 0)]
+    assert climb(scores, shared_fall=1) == (2, 50)
+    assert climb(scores) == (1, 50)
 
 
 def test_stops_when_patience_runs_out():
@@ -55,6 +64,14 @@ def test_soap_on_vectors_is_adam():
         soap.step(0.05)
         adam.step()
     torch.testing.assert_close(ours, theirs)
+
+
+def test_each_optimiser_has_its_own_multiple_of_the_rate():
+    slow, fast = (torch.zeros(1, requires_grad=True) for _ in range(2))
+    (slow + fast).sum().backward()
+    Together((Adam([slow]), 1), (Adam([fast]), 100)).step(1e-4, 0)
+    assert (slow.item(), fast.item()) == pytest.approx((-1e-4, -1e-2))
+    assert slow.grad is fast.grad is None
 
 
 def test_soap_solves_a_skewed_problem_that_adam_does_not():

@@ -131,6 +131,42 @@ def demo(
 
 
 @app.command()
+def evaluate(
+    factors: Annotated[Path, typer.Argument(help="Estimated factors, or a folder that fit wrote.")],
+    truth: Annotated[Path, typer.Argument(help="The true factors of the same rows.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The folder to write.", show_default="a new unbraid-evaluation"
+        ),
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="The array in FACTORS, if it is .npz.")] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option(help="Columns of FACTORS, by name or pattern.")
+    ] = None,
+    truth_key: Annotated[str | None, typer.Option(help="The same for TRUTH.")] = None,
+    truth_columns: Annotated[list[str] | None, typer.Option(help="The same for TRUTH.")] = None,
+    discrete: Annotated[
+        list[str] | None,
+        typer.Option(help="True factors that are classes.", show_default="text; up to 20 values"),
+    ] = None,
+    continuous: Annotated[
+        list[str] | None, typer.Option(help="True factors that are not classes.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="pearson or spearman, for the MCC.")] = "pearson",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
+    force: Force = False,
+) -> None:
+    """Score factors against the true ones: MCC, R2, DCI, MIG and SAP, with a picture."""
+    with plain_messages():
+        from unbraid.cli.evaluate import Source, run
+
+        sources = Source(factors, key, columns or []), Source(truth, truth_key, truth_columns or [])
+        kinds = {"discrete": discrete or [], "continuous": continuous or []}
+        run(*sources, kinds, method, output, as_json, force)
+
+
+@app.command()
 def reproduce(
     name: Annotated[
         str,

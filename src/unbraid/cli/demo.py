@@ -1,12 +1,11 @@
 """``unbraid demo``."""
 
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 from sklearn.decomposition import FastICA
 
-from unbraid.cli.outputs import check_folder
+from unbraid.cli.outputs import check_folder, unused_folder
 from unbraid.cli.terminal import progress_display
 from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
@@ -18,17 +17,18 @@ from unbraid.report.figures import unmixing
 
 N_FACTORS = 4
 TRAINING_ROWS, TEST_ROWS, DRAWN_ROWS = 40_000, 10_000, 400
-PICTURE, RECORDING = "demo.png", "mixture.csv"
+PICTURE, RECORDING, TRUTH = "demo.png", "mixture.csv", "truth.csv"
 
 
 def run(folder: Path | None, steps: int | None, seed: int, force: bool) -> None:
-    folder = folder or _default_folder(force)
-    check_folder(folder, (PICTURE, RECORDING), (), force)
+    folder = folder or unused_folder("unbraid-demo", force)
+    check_folder(folder, (PICTURE, RECORDING, TRUTH), (), force)
     rng = np.random.default_rng(seed)
     sigmas = np.linspace(0.03, 0.06, N_FACTORS)
     truth = 2 * random_walk(TRAINING_ROWS + TEST_ROWS, N_FACTORS, 1.0, sigmas, rng) - 1
     mixture = Mixing(N_FACTORS, random_state=rng)(truth)
     print(f"{N_FACTORS} random walks, mixed by a 3-layer network. Unmixing them without labels...")
+    tables = {RECORDING: ("channel", mixture), TRUTH: ("true", truth)}
     training, test, truth = mixture[:TRAINING_ROWS], mixture[TRAINING_ROWS:], truth[TRAINING_ROWS:]
 
     model = ContrastiveICA(N_FACTORS, max_steps=steps or "auto", random_state=seed)
@@ -46,17 +46,12 @@ def run(folder: Path | None, steps: int | None, seed: int, force: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(folder / PICTURE) as file:
         file.write(unmixing(truth[:DRAWN_ROWS], test[:DRAWN_ROWS], recoveries))
-    with replacing(folder / RECORDING) as file:
-        header = ",".join(f"channel_{k + 1}" for k in range(N_FACTORS))
-        np.savetxt(file, mixture, fmt="%.7g", delimiter=",", header=header, comments="")
+    for name, (word, values) in tables.items():
+        with replacing(folder / name) as file:
+            header = ",".join(f"{word}_{k + 1}" for k in range(N_FACTORS))
+            np.savetxt(file, values, fmt="%.7g", delimiter=",", header=header, comments="")
     print(f"Picture: {folder / PICTURE}")
     print(f"Next: unbraid fit {folder / RECORDING} -n {N_FACTORS} -o run/")
-
-
-def _default_folder(force: bool) -> Path:
-    """The demo can be run again and again, and still overwrites nothing unasked."""
-    folders = (Path("unbraid-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
-    return next(folder for folder in folders if force or not folder.exists())
 
 
 def _laid_over(truth: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -15,9 +15,13 @@ from unbraid.io.table import Chooser, Table
 
 
 def read_inputs(
-    files: Sequence[Path], choose: Chooser, key: str | None, lengths: str | None
+    files: Sequence[Path],
+    choose: Chooser,
+    key: str | None,
+    lengths: str | None,
+    text_as_classes: bool = False,
 ) -> list[Table]:
-    tables = read_tables(files, choose, key, lengths)
+    tables = read_tables(files, choose, key, lengths, text_as_classes)
     for table in tables:
         for note in table.notes:
             tell("note", note)

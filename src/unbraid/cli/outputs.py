@@ -2,11 +2,18 @@
 
 import tempfile
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 
 from unbraid._errors import InputError
 
 FACTORS, MODEL, REPORT, SUMMARY = "factors.csv", "model.safetensors", "report.html", "summary.json"
+
+
+def unused_folder(name: str, force: bool) -> Path:
+    """A default with which a command can be run again and again, and overwrites nothing unasked."""
+    folders = (Path(name + (f"-{number}" if number > 1 else "")) for number in count(1))
+    return next(folder for folder in folders if force or not folder.exists())
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Sequence[Path], force: bool) -> None:

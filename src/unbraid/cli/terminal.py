@@ -91,7 +91,7 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
     from rich.progress import BarColumn, TextColumn
     from rich.progress import Progress as Bar
 
-    columns = TextColumn("{task.description:8}"), BarColumn(), TextColumn("{task.fields[text]}")
+    columns = TextColumn("{task.description:10}"), BarColumn(), TextColumn("{task.fields[text]}")
     with Bar(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
         task = bar.add_task("starting", total=None, text="")
         yield lambda progress: bar.update(

@@ -28,6 +28,8 @@ def run(
         raise InputError(f"{output}: the name of the output must end in {' or '.join(SUFFIXES)}.")
     check_file(output, files, force)
     model = load(source / MODEL if source.is_dir() else source)
+    if not model.shared_:
+        tell("note", "The model has two modalities. Files are taken to be of the first.")
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None
     if key is None and any(file.suffix.lower() == ".npz" for file in files):
         key = _key_of_fit(source)

@@ -8,7 +8,7 @@ from unbraid.experiments.cells import DEFAULT, Cell, Finished, Report
 from unbraid.ica._settings import PARTS
 
 STEPS = 2000
-GENERAL = [part for part in PARTS if part != "steadying"]
+GENERAL = [part for part in PARTS if part not in ("straightening", "steadying")]
 # Each case, with the parts that act in it.
 CASES = {
     "Hollow ball, beta 1": (
@@ -16,6 +16,10 @@ CASES = {
         [part for part in GENERAL if part != "stretching"],
     ),
     "Simple box, sigma 0.01": (Cell("simple-box", 1, DEFAULT, sigma=0.01, steps=STEPS), GENERAL),
+    "Simple box, 20 factors": (
+        Cell("simple-box", 1, DEFAULT, n_factors=20, steps=2 * STEPS),
+        ["straightening"],
+    ),
     "Complex box, δ-NCE": (Cell("complex-box", 1, "nce", steps=STEPS), ["steadying"]),
     "Complex box, δ-SCL": (Cell("complex-box", 1, "scl", steps=STEPS), ["steadying"]),
 }

@@ -60,7 +60,8 @@ def conditions(finished: Finished) -> str:
     text += f", and no process passed {max(peaks)} MB." if peaks else "."
     if cells[0].recipe == "fast" and any(cell.loss in ("nce", "scl", "nwj") for cell in cells):
         text += (
-            " Every loss starts from straightened inputs and InfoNCE's subspace, turned by linear"
-            " ICA; NCE has 100 noise samples a pair, and SCL's gradient is normalised."
+            " Every loss starts from InfoNCE's subspace, turned by linear ICA, and is tempered on"
+            " close pairs. NCE has 100 noise samples a pair. SCL has stretched steps and a"
+            " normalised gradient."
         )
     return text + " The paper's sigmas are unpublished, so any comparison is indicative.\n"

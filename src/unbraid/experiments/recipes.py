@@ -12,15 +12,16 @@ from unbraid.datasets import Mixing, Process
 from unbraid.experiments.cells import DEFAULT, ORIGINAL_SCL, Cell
 from unbraid.ica import ContrastiveICA, _axes
 from unbraid.ica._encoders import build_encoders, choose_architecture
+from unbraid.ica._steadying import STEADY
 from unbraid.losses import DeltaLoss
+from unbraid.losses._module import learned_contrast
 from unbraid.nn import Head
 from unbraid.training import Adam, Optimiser, Soap, Stage, Together, Trainer, plain_torch
 
-PAIRS = 2**17  # for up to ten factors, and in proportion for more
-# Offsets vary by tenths of a nat, so they take more evidence than factors do.
-MAP_PAIRS, MAP_BATCH = 2**20, 1024
-# These parts serve the factors at the cost of the offsets, whose optimum they move.
-MOVE_THE_OFFSETS = frozenset({"stretching", "neighbourhoods", "tempering"})
+PAIRS = 2**18  # for up to ten factors, and in proportion for more
+# Offsets vary by hundredths of a nat, so they take far more evidence than factors do.
+SETTLING_BATCH, SETTLING_STEPS, SETTLING_RATE = 2048, 4000, 1.5e-2
+SCL_SETTLING_STEPS = 8000  # its gradient is the noisiest
 
 PAPER_RATE, PAPER_OFFSETS_RATE = 1e-4, 1e-2
 SPECTRAL_STEPS, SPECTRAL_BATCH, SPECTRAL_RATE = 3000, 512, 4e-3
@@ -47,14 +48,34 @@ def _with_the_estimator(
         model.set_params(loss=cell.loss, beta=cell.beta, offsets=cell.offsets)
     model._without = frozenset([cell.without] if cell.without else [])
     count = PAIRS * max(10, cell.n_factors) // 10
-    if cell.maps_offsets:
-        count, model.batch_size, model._without = MAP_PAIRS, MAP_BATCH, MOVE_THE_OFFSETS
     model.fit_pairs(*(mixing(s).astype(np.float32) for s in process.pairs(count, rng)), shared=True)
 
     def embed(channels: np.ndarray) -> Tensor:
         return model._model.embed(channels, np.arange(len(channels)), side=0)
 
-    return Trained(model.transform, embed, model._model.critic.criterion, model.n_steps_)
+    criterion, steps = model._model.critic.criterion, model.n_steps_
+    if cell.maps_offsets:
+        settling = cell.steps or (SCL_SETTLING_STEPS if cell.loss == "scl" else SETTLING_STEPS)
+        batches = (np.concatenate(process.pairs(SETTLING_BATCH, rng)) for _ in range(settling))
+        _settle_offsets(criterion, (embed(mixing(s)) for s in batches), settling)
+        steps += settling
+    return Trained(model.transform, embed, criterion, steps)
+
+
+@plain_torch()
+def _settle_offsets(criterion: DeltaLoss, batches: Iterator[Tensor], steps: int) -> None:
+    """Train the criterion alone, with its own loss. A batch is first halves above second ones."""
+    loss = STEADY[criterion.loss]
+    losses = (loss(learned_contrast(criterion, *batch.chunk(2))) for batch in batches)
+    stage = Stage("offsets", steps, SETTLING_RATE, 1000, cool_down=0.8, tolerance=math.inf)
+    _run_to_the_end(stage, criterion, Soap(criterion.parameters()), losses)
+
+
+def _run_to_the_end(
+    stage: Stage, model: nn.Module, optimiser: Optimiser, losses: Iterator[Tensor]
+) -> None:
+    """With nothing held out, the loop's checks look only for divergence."""
+    Trainer(stage.steps, None).run(stage, model, optimiser, losses, lambda: (0, 0))
 
 
 class Setup(NamedTuple):
@@ -124,9 +145,7 @@ def _with_one_loss(
             yield criterion(*encoder(torch.from_numpy(channels).float()).chunk(2))
 
     both = nn.ModuleList([encoder, criterion])
-    Trainer(setup.stage.steps, None).run(
-        setup.stage, both, setup.optimiser, losses(), lambda: (0, 0)
-    )
+    _run_to_the_end(setup.stage, both, setup.optimiser, losses())
     both.eval().requires_grad_(False)
 
     def embed(channels: np.ndarray) -> Tensor:

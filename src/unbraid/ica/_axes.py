@@ -15,7 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 BETAS = np.array([0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0])
 # Gaussian steps whose sizes differ by less than this factor count as having one time scale.
 SAME_PACE = 1.1
-CLEAR_SHAPE = 0.01  # nats by which the positions on an axis must become less Gaussian
+CLEAR_SHAPE = 0.01  # nats an axis; a smaller difference in likelihood is no evidence of a shape
+TRIMMED = 0.1
 
 Halves = tuple[np.ndarray, np.ndarray]
 
@@ -88,19 +89,26 @@ def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np
     """
     steps = first - second
 
-    def likelihood(matrix: np.ndarray) -> float:
-        return _log_likelihoods(steps @ matrix).max(0).sum() + np.linalg.slogdet(matrix)[1]
+    # Where the encoder is still wrong it gives large steps, which can hide a flat-topped shape. So
+    # the steps count once as they are, and once without the largest.
+    sizes = np.linalg.norm(steps @ whitening(steps), axis=1)
+    versions = steps, steps[sizes <= np.quantile(sizes, 1 - TRIMMED)]
 
-    # The positions only make a proposal. Gaps in a space can blur the steps enough to lose ICA.
-    proposals = (_independent_directions(samples, seed) for samples in (steps, first))
+    def likelihood(matrix: np.ndarray) -> float:
+        shapes = [_log_likelihoods(version @ matrix).max(0).sum() for version in versions]
+        return np.mean(shapes) + np.linalg.slogdet(matrix)[1]
+
+    proposals = (_independent_directions(version, seed) for version in versions)
     axes = max(np.eye(steps.shape[1]), *proposals, key=likelihood)
     gaussian = likeliest_betas(steps @ axes) == 2
     if gaussian.sum() > 1:
-        part = axes[:, gaussian]
+        part, turned = axes[:, gaussian], axes.copy()
         if box:
-            axes[:, gaussian] = part @ _independent_directions(first @ part, seed)
+            turned[:, gaussian] = part @ _independent_directions(first @ part, seed)
         else:
-            axes[:, gaussian] = part @ _gaussian_axes(first @ part, second @ part, seed)
+            turned[:, gaussian] = part @ _gaussian_axes(first @ part, second @ part, seed)
+        if likelihood(turned) > likelihood(axes) - CLEAR_SHAPE * gaussian.sum():
+            axes = turned
     return axes / (first @ axes).std(0).clip(min=1e-12)
 
 

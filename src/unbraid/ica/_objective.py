@@ -81,7 +81,7 @@ class Objective:
                 z, z_tilde = (critic(self.sides[side](batch[side]), side) for side in (0, 1))
             delta = critic.contrast(z, z_tilde, batch)
             loss = equation(delta)
-            yield loss + TEMPERING[name] * sharpness(delta) if tempered and self.close else loss
+            yield loss + TEMPERING * sharpness(delta) if tempered and self.close else loss
 
     def batches(self, critic: Critic) -> Iterator[Batch]:
         def place(pool: Batch) -> np.ndarray:

@@ -208,7 +208,9 @@ class Recipe:
             if network is not None:
                 network.last.weight.zero_()
         first, second = self.objective.halves(critic)
-        stretch = stretch_factors(first, second, min(len(self.objective.training), POOL_PAIRS))
+        stretch = stretch_factors(
+            first, second, min(len(self.objective.training), POOL_PAIRS), loss
+        )
         critic.stretch = None
         if stretch.max() > 1 and "stretching" not in self.settings.without:
             critic.stretch = torch.tensor(

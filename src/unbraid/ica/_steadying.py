@@ -11,8 +11,7 @@ from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import EQUATIONS
 
 NCE_NOISE_RATIO = 100
-# The weight of `sharpness`. SCL needs more: its squared ratios rest on the very closest pairs.
-TEMPERING = {"infonce": 0.25, "nce": 0.25, "nwj": 0.25, "scl": 1.0}
+TEMPERING = 0.25  # the weight of `sharpness`
 UNTEMPERED = 0.25
 
 

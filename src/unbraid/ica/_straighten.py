@@ -20,6 +20,8 @@ from unbraid.nn import Bends, Straightener
 from unbraid.sampling import Batch
 from unbraid.training import Soap, Stage, Together, Trainer
 
+# With fewer, contrastive training does better alone than on top of a straightener's small errors.
+FEWEST_FACTORS = 13
 RATE = 1.2e-2
 OLD_LAYERS_RATE = 0.3  # as a share of the new layer's
 WORTH_A_LAYER = 0.05  # bits, on held-out pairs
@@ -30,7 +32,7 @@ FAINTEST = 0.1  # the deviation given to a direction that is not slow at all
 
 
 def steps_per_layer(n_components: int) -> int:
-    return int(np.clip(3 * n_components**2, 200, 2500))
+    return min(3 * n_components**2, 2500)
 
 
 def most_layers(n_components: int) -> int:
@@ -40,7 +42,8 @@ def most_layers(n_components: int) -> int:
 def can_straighten(objective: Objective, n_components: int, steps: int) -> bool:
     width = objective.sides[0].width
     affordable = width <= max(WIDEST, n_components) and steps >= FEWEST_STEPS
-    return affordable and len(objective.training) >= PAIRS_PER_WEIGHT * max(width, 10) ** 2
+    enough = len(objective.training) >= PAIRS_PER_WEIGHT * width**2
+    return n_components >= FEWEST_FACTORS and affordable and enough
 
 
 class Straightening:

@@ -9,16 +9,17 @@ import math
 
 import numpy as np
 
-BITS_OVER_POOL = 4  # as tempering widens the critic too
+# Tempering widens the critic too. SCL can take less: its squared ratios rest on the closest pairs.
+BITS_OVER_POOL = {"infonce": 4, "nce": 4, "nwj": 4, "scl": -4}
 # Stretching is exact only far from walls and gaps, so it stops while the steps are still small.
 FEWEST_BITS = 0.6  # for an axis
 
 
-def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int) -> np.ndarray:
+def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int, loss: str) -> np.ndarray:
     """For each axis, at least 1. The richest are cut to one level, until the pool can see all."""
     ratios = first.var(0) / np.square(first - second).mean(0).clip(min=1e-24)
     bits = np.log2(1 + ratios) / 2
-    budget = math.log2(pool_size) + BITS_OVER_POOL
+    budget = math.log2(pool_size) + BITS_OVER_POOL[loss]
     rising = np.sort(bits)
     # If the axes from each one up are cut, they share what those below it leave of the budget.
     level = ((budget - (rising.cumsum() - rising)) / np.arange(len(bits), 0, -1)).max()

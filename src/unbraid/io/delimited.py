@@ -17,7 +17,7 @@ from unbraid.io.text import MISSING, TRUTH_VALUES, Cells, looks_like_number, spl
 _CELLS_AT_ONCE = 2**20
 
 
-def read_delimited(path: Path, choose: Chooser) -> Table:
+def read_delimited(path: Path, choose: Chooser, text_as_classes: bool = False) -> Table:
     cells = split_cells(path)
     names = cells.header or numbered(cells.width)
     sample = list(zip(*(row for _, row in cells.sample), strict=True))
@@ -39,7 +39,7 @@ def read_delimited(path: Path, choose: Chooser) -> Table:
 
     stamps = [at for at in columns if names[at] not in (chosen or ()) and is_stamp(at)]
     if chosen is None:
-        channels = [at for at in columns if numeric[at] and at not in stamps]
+        channels = [at for at in columns if (numeric[at] or text_as_classes) and at not in stamps]
     else:
         channels = [names.index(name) for name in chosen]
     if not channels:
@@ -47,7 +47,8 @@ def read_delimited(path: Path, choose: Chooser) -> Table:
             f"{path} has no column of numbers besides time, only {quoted(names)}. Channels go in "
             "columns, and time steps in rows."
         )
-    values, stamp_cells = _read_columns(path, cells, names, channels, stamps, comma)
+    classes = [at for at in channels if text_as_classes and not numeric[at]]
+    values, stamp_cells = _read_columns(path, cells, names, channels, classes, stamps, comma)
 
     for at, column in zip(stamps, stamp_cells, strict=True):
         _check_last_stamp(path, names[at], column)
@@ -64,6 +65,7 @@ def read_delimited(path: Path, choose: Chooser) -> Table:
         values,
         [names[at] for at in channels] if cells.header else None,
         dict(zip(labels, stamp_cells, strict=True)),
+        text_channels=[names[at] for at in classes],
         notes=notes,
     )
 
@@ -121,14 +123,30 @@ def _numbers(cells: Sequence[str], comma: bool) -> np.ndarray:
 
 
 def _read_columns(
-    path: Path, cells: Cells, names: list[str], channels: list[int], stamps: list[int], comma: bool
+    path: Path,
+    cells: Cells,
+    names: list[str],
+    channels: list[int],
+    classes: list[int],
+    stamps: list[int],
+    comma: bool,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The channels as numbers, and the stamps as the text that the file has."""
+    """The channels as numbers, and the stamps as the text that the file has.
+
+    The texts in the channels ``classes`` are numbered in the order in which they first appear.
+    """
+    seen: dict[int, dict[str, int]] = {at: {} for at in classes}
+
+    def numbers(at: int, column: Sequence[str]) -> np.ndarray:
+        if at not in seen:
+            return _numbers(column, comma)
+        return np.array([seen[at].setdefault(c, len(seen[at])) if c else np.nan for c in column])
+
     blocks = []
     texts: list[list[str]] = [[] for _ in stamps]
     while rows := list(islice(cells.rows, max(1, _CELLS_AT_ONCE // cells.width))):
         columns = list(zip(*(row for _, row in rows), strict=True))
-        block = np.column_stack([_numbers(columns[at], comma) for at in channels])
+        block = np.column_stack([numbers(at, columns[at]) for at in channels])
         if not np.isfinite(block).all():
             row, place = np.argwhere(~np.isfinite(block))[0]
             raise _bad_cell(

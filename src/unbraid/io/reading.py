@@ -14,7 +14,11 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def read_table(
-    path: Path, choose: Chooser, key: str | None = None, lengths: str | None = None
+    path: Path,
+    choose: Chooser,
+    key: str | None = None,
+    lengths: str | None = None,
+    text_as_classes: bool = False,
 ) -> Table:
     suffix = path.suffix.lower()
     if not path.is_file():
@@ -27,11 +31,19 @@ def read_table(
             f"{path}: cannot read this type of file. Save it as .npy, .npz or delimited text "
             f"({', '.join(TEXT_SUFFIXES)})."
         )
-    return read_npy(path, choose) if suffix == ".npy" else read_delimited(path, choose)
+    return (
+        read_npy(path, choose)
+        if suffix == ".npy"
+        else read_delimited(path, choose, text_as_classes)
+    )
 
 
 def read_tables(
-    paths: Sequence[Path], choose: Chooser, key: str | None, lengths: str | None
+    paths: Sequence[Path],
+    choose: Chooser,
+    key: str | None,
+    lengths: str | None,
+    text_as_classes: bool = False,
 ) -> list[Table]:
     """Several files with the same channels, which are matched by name where they have names."""
     if (key or lengths) and all(path.suffix.lower() != ".npz" for path in paths):
@@ -39,7 +51,7 @@ def read_tables(
             f"--key and --lengths name arrays in an .npz file, but {paths[0]} is none. "
             "Leave them out; --columns chooses columns."
         )
-    first, *others = (read_table(path, choose, key, lengths) for path in paths)
+    first, *others = (read_table(path, choose, key, lengths, text_as_classes) for path in paths)
     return [first, *(_like(first, other) for other in others)]
 
 

@@ -26,6 +26,7 @@ class Table:
     stamps: dict[str, np.ndarray] = field(default_factory=dict)  # time and index columns
     lengths: list[int] | None = None  # if the file holds several recordings, end to end
     key: str | None = None  # the array's name within the file
+    text_channels: list[str] = field(default_factory=list)  # their classes are numbered
     notes: list[str] = field(default_factory=list)  # what the user should know of the reading
 
     def recordings(self) -> list[np.ndarray]:

@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
 
-from unbraid._checks import as_real_array, check_choice, check_finite
+from unbraid._checks import check_choice
 from unbraid._errors import InputError
+from unbraid.metrics._tables import check_tables, unit_columns
 
 
 def mcc(true: ArrayLike, estimated: ArrayLike, method: str = "pearson") -> float:
@@ -48,7 +49,7 @@ def r2(true: ArrayLike, estimated: ArrayLike) -> float:
     >>> round(r2(true, true @ [[1, 2], [3, 4]] + 5), 6)
     1.0
     """
-    factors, columns = map(_unit_columns, _check(true, estimated))
+    factors, columns = map(unit_columns, check_tables(true, estimated))
     if len(columns) <= columns.shape[1] + 1:
         raise InputError(
             f"{columns.shape[1]} columns fit any {len(columns)} rows exactly. Score more rows."
@@ -61,46 +62,18 @@ def match(
     true: ArrayLike, estimated: ArrayLike, method: str = "pearson"
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each true factor, its estimated column and the signed correlation with it."""
-    check_choice("method", method, ("pearson", "spearman"))
-    factors, columns = _check(true, estimated)
-    if columns.shape[1] < factors.shape[1]:
+    correlations = correlation_matrix(*check_tables(true, estimated), method)
+    n_factors, n_columns = correlations.shape
+    if n_columns < n_factors:
         raise InputError(
-            f"{factors.shape[1]} true factors need as many estimated columns, but there are "
-            f"{columns.shape[1]}. The truth is the first argument."
+            f"{n_factors} true factors need as many estimated columns, but there are "
+            f"{n_columns}. The truth is the first argument."
         )
-    if method == "spearman":
-        factors, columns = rankdata(factors, axis=0), rankdata(columns, axis=0)
-    correlations = (_unit_columns(factors).T @ _unit_columns(columns)).clip(-1, 1)
     rows, matched = linear_sum_assignment(np.abs(correlations), maximize=True)
     return matched, correlations[rows, matched]
 
 
-def _check(true: ArrayLike, estimated: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    factors, columns = _table(true, "true"), _table(estimated, "estimated")
-    if len(factors) != len(columns):
-        raise InputError(
-            f"true has {len(factors)} rows and estimated has {len(columns)}. Row i of one must "
-            "belong with row i of the other."
-        )
-    constant = np.flatnonzero(np.ptp(factors, axis=0) == 0)
-    if len(constant):
-        raise InputError(f"Column {constant[0]} of true is constant, so has no score. Drop it.")
-    return factors, columns
-
-
-def _table(data: ArrayLike, name: str) -> np.ndarray:
-    array = as_real_array(data, name).astype(np.float64)
-    if array.ndim not in (1, 2) or len(array) < 2 or array.size == 0:
-        raise InputError(
-            f"{name} must have shape (rows, columns) with at least 2 rows, but has {array.shape}."
-        )
-    array = array.reshape(len(array), -1)
-    check_finite(array, name)
-    return array
-
-
-def _unit_columns(table: np.ndarray) -> np.ndarray:
-    """Centred and of length 1; all zeros where constant."""
-    span = np.ptp(table, axis=0)
-    centred = (table - table.mean(0)) / np.where(span > 0, span, np.inf)
-    return centred / np.where(span > 0, np.linalg.norm(centred, axis=0), 1)
+def correlation_matrix(factors: np.ndarray, columns: np.ndarray, method: str) -> np.ndarray:
+    if check_choice("method", method, ("pearson", "spearman")) == "spearman":
+        factors, columns = rankdata(factors, axis=0), rankdata(columns, axis=0)
+    return (unit_columns(factors).T @ unit_columns(columns)).clip(-1, 1)

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from unbraid.report.plots import GREY, INK, plot_histogram, plot_scatter, plot_trace, plot_training
+from unbraid.report.plots import (
+    GREY,
+    INK,
+    plot_correlations,
+    plot_histogram,
+    plot_scatter,
+    plot_trace,
+    plot_training,
+)
 
 MOST_TRACES = 24
 MOST_SCATTERED = 6
@@ -59,6 +67,27 @@ def unmixing(truth: np.ndarray, mixture: np.ndarray, recoveries: Mapping[str, np
             if title in recoveries:
                 ax.plot(truth[:, number], color=GREY, alpha=0.45, linewidth=2.5)
             plot_trace(ax, signals[:, number], colour=colour).set_axis_off()
+    return png(figure)
+
+
+def matched_correlations(
+    correlations: np.ndarray,
+    matches: Mapping[int, int],
+    true_names: Sequence[str],
+    estimated_names: Sequence[str],
+    method: str,
+) -> bytes:
+    """With each true factor's match on the diagonal, and whatever has none at the end."""
+    rows, columns = (
+        list(dict.fromkeys([*matched, *range(size)]))
+        for matched, size in zip((matches, matches.values()), correlations.shape, strict=True)
+    )
+    size = min(14, 3.5 + 0.5 * len(columns)), min(13, 2.5 + 0.45 * len(rows))
+    figure = Figure(figsize=size, layout="constrained")
+    names = [true_names[at] for at in rows], [estimated_names[at] for at in columns]
+    ax = plot_correlations(figure.subplots(), correlations[np.ix_(rows, columns)], *names)
+    ax.set(xlabel="estimated", ylabel="true")
+    figure.colorbar(ax.images[0], label=f"size of the {method.capitalize()} correlation")
     return png(figure)
 
 

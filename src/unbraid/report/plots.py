@@ -62,6 +62,29 @@ def plot_training(ax: Axes, history: Sequence[Mapping[str, Any]]) -> Axes:
     return _plain(ax)
 
 
+def plot_correlations(
+    ax: Axes, correlations: np.ndarray, rows: Sequence[str], columns: Sequence[str]
+) -> Axes:
+    """Sizes of correlations as shades; with their values too, while there is room."""
+    ax.imshow(np.abs(correlations), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    if max(correlations.shape) <= 16:
+        for (row, column), value in np.ndenumerate(correlations):
+            colour = "white" if abs(value) > 0.6 else "#30343a"
+            text = f"{value:z.2f}"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+    if max(correlations.shape) <= 60:
+        ax.set_yticks(range(len(rows)), map(_label, rows))
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(len(columns)), map(_label, columns), **slanted)  # type: ignore[arg-type]
+    return ax
+
+
+def _label(name: str) -> str:
+    """A user's name for a column: short, and never taken for a formula."""
+    shown = "".join(c if c.isprintable() else " " for c in name)
+    return (shown if len(shown) <= 24 else shown[:23] + "…").replace("$", r"\$")
+
+
 def _plain(ax: Axes) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     return ax

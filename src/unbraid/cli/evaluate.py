@@ -1,0 +1,163 @@
+"""``unbraid evaluate``."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unbraid._checks import check_choice, quoted
+from unbraid._errors import InputError
+from unbraid.cli.inputs import blaming, read_inputs
+from unbraid.cli.outputs import FACTORS, check_folder, unused_folder
+from unbraid.cli.terminal import show, tell
+from unbraid.io.atomic import replacing, write_text
+from unbraid.io.table import Table, by_patterns, numbered
+from unbraid.metrics._evaluation import Evaluation, evaluate
+from unbraid.metrics._tables import ROWS_PER_CLASS, which_discrete
+from unbraid.report.figures import matched_correlations
+
+SCORES, PICTURE = "evaluation.json", "correlations.png"
+TITLES = {"mcc": "MCC", "r2": "R2", "mig": "MIG", "sap": "SAP"}
+
+
+class Source(NamedTuple):
+    path: Path
+    key: str | None
+    columns: Sequence[str]
+
+
+def run(
+    factors: Source,
+    truth: Source,
+    kinds: Mapping[str, Sequence[str]],
+    method: str,
+    folder: Path | None,
+    as_json: bool,
+    force: bool,
+) -> None:
+    """``kinds`` has the columns given to --discrete and to --continuous."""
+    check_choice("--method", method, ("pearson", "spearman"))
+    path = factors.path / FACTORS if (factors.path / FACTORS).is_file() else factors.path
+    folder = folder or unused_folder("unbraid-evaluation", force)
+    check_folder(folder, (SCORES, PICTURE), (path, truth.path), force)
+    (estimated,) = read_inputs([path], by_patterns(factors.columns), factors.key, None)
+    true = _read_truth(truth)
+    _check_rows(estimated, true)
+    names, columns = _names(true), _names(estimated)
+    discrete, unordered = _kinds(true, kinds)
+    if len(columns) < len(names):
+        tell("note", f"{path} has fewer columns than there are true factors; the rest count as 0.")
+    with blaming([estimated, true]):
+        result = evaluate(true.values, estimated.values, discrete, unordered, method)
+
+    summary = _summarise(result, names, columns, discrete)
+    summary |= {"method": method, "rows": len(true.values), "files": [str(path), str(truth.path)]}
+    text = json.dumps(summary, indent=2)
+    picture = matched_correlations(result.correlations, result.matches, names, columns, method)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / SCORES, text + "\n")
+    with replacing(folder / PICTURE) as file:
+        file.write(picture)
+    if as_json:
+        print(text)
+    else:
+        show(f"{_describe(result, summary)}\nWrote {SCORES}, {PICTURE} in {folder}")
+
+
+def _read_truth(truth: Source) -> Table:
+    try:
+        choose = by_patterns(truth.columns)
+        return read_inputs([truth.path], choose, truth.key, None, text_as_classes=True)[0]
+    except InputError as error:  # the readers know only the flags of the first file
+        message = str(error).replace("--key and --lengths name arrays", "--key names an array")
+        for flag in ("key", "columns"):
+            message = message.replace(f" --{flag}", f" --truth-{flag}")
+        raise InputError(message.replace("--key names", "--truth-key names")) from None
+
+
+def _names(table: Table) -> list[str]:
+    return table.channels or numbered(table.values.shape[1])
+
+
+def _check_rows(estimated: Table, true: Table) -> None:
+    remedy = "Row i of one must belong with row i of the other."
+    if len(estimated.values) != len(true.values):
+        raise InputError(
+            f"{estimated.path} has {len(estimated.values)} rows and {true.path} has "
+            f"{len(true.values)}. {remedy}"
+        )
+    for name in estimated.stamps.keys() & true.stamps.keys():
+        try:
+            ours, theirs = (table.stamps[name].astype(np.float64) for table in (estimated, true))
+        except ValueError:  # dates, which may be spelled in two ways
+            continue
+        # By their order, which other units or another origin leave as it is.
+        differ = np.flatnonzero(np.diff(ours) * np.diff(theirs) < 0)
+        if len(differ):
+            raise InputError(
+                f"{estimated.path} and {true.path} are in different orders by their column "
+                f"{name!r}, first at row {differ[0] + 1}, counting from 0. Sort them. {remedy}"
+            )
+    constant = np.flatnonzero(np.ptp(true.values.astype(np.float64), axis=0) == 0)
+    if len(constant):
+        raise InputError(
+            f"{true.path}: {quoted(_names(true)[at] for at in constant)} never changes, so has no "
+            "score. Choose the other columns with --truth-columns."
+        )
+
+
+def _kinds(true: Table, kinds: Mapping[str, Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
+    """Which true factors are discrete, and which of those have no order."""
+    names, named = _names(true), {}
+    for flag, patterns in kinds.items():
+        try:
+            named[flag] = np.isin(names, by_patterns(patterns)(true.path, names, True) or [])
+        except InputError as error:
+            raise InputError(str(error).replace("matches --columns", f"matches --{flag}")) from None
+    classes = np.array([len(np.unique(column)) for column in true.values.T])
+    is_text = np.isin(names, true.text_channels)
+    discrete = is_text | named["discrete"] | which_discrete(true.values, "auto")
+    for wrong, cause in (
+        (named["continuous"] & (is_text | named["discrete"]), "is text or is given as --discrete"),
+        (
+            discrete & (ROWS_PER_CLASS * classes > len(true.values)),
+            "has too many values for classes",
+        ),
+    ):
+        if wrong.any():
+            raise InputError(
+                f"{true.path}: {quoted(np.array(names)[wrong])} {cause}. Change --discrete or "
+                "--continuous, or leave it out with --truth-columns."
+            )
+    return discrete & ~named["continuous"], is_text & (classes > 2)
+
+
+def _summarise(
+    result: Evaluation, names: list[str], columns: list[str], discrete: np.ndarray
+) -> dict[str, Any]:
+    def match(place: int) -> dict[str, Any]:
+        column = result.matches.get(place)
+        return {
+            "true": names[place],
+            "kind": "discrete" if discrete[place] else "continuous",
+            "estimated": None if column is None else columns[column],
+            "correlation": 0.0 if column is None else float(result.correlations[place, column]),
+        }
+
+    return {**result.scores, "matches": [match(place) for place in range(len(names))]}
+
+
+def _describe(result: Evaluation, summary: dict[str, Any]) -> str:
+    lines = []
+    for name, score in result.scores.items():
+        title = TITLES.get(name, name.replace("dci_", "DCI "))
+        lines.append(f"{title:20}" + ("  none" if score is None else f"{score:6.3f}"))
+    lines.append("")
+    for match in summary["matches"]:
+        partner = "nothing" if match["estimated"] is None else match["estimated"]
+        lines.append(
+            f"{match['correlation']:+.3f}  {match['true']} ({match['kind']}) and {partner}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,88 @@
+"""Close pairs and many factors: the paper's section 4.5."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import unbraid
+from unbraid import ContrastiveICA
+from unbraid.datasets import Mixing, scenario
+from unbraid.ica._steadying import normalised_scl
+from unbraid.ica._stretch import stretch_factors
+from unbraid.losses._contrast import contrast
+from unbraid.metrics import mcc, r2
+from unbraid.nn import Bends
+
+
+def fit(s, s_tilde, steps, without=()):
+    mixing = Mixing(s.shape[1], draws=2000, random_state=0)
+    model = ContrastiveICA(s.shape[1], max_steps=steps, random_state=0)
+    model._without = frozenset(without)
+    return model.fit_pairs(mixing(s), mixing(s_tilde)), mixing(s[:5000])
+
+
+def test_very_close_pairs():
+    s, s_tilde = scenario("simple-box", 5, sigma=0.002).pairs(30_000, 0)
+    model, X = fit(s, s_tilde, 1000)
+    assert mcc(s[:5000], model.transform(X)) > 0.98
+    assert model.held_out_bits_ > 11
+
+
+def test_many_factors_are_straightened(tmp_path):
+    s, s_tilde = scenario("simple-box", 13).pairs(40_000, 0)
+    model, X = fit(s, s_tilde, 1600)
+    straightened = model._model.frontends[0].encoder_input(X, np.arange(len(X)))
+    assert 1 - r2(s[:5000], straightened) < (1 - r2(s[:5000], X)) * 0.7
+    assert model.n_steps_ <= 1600
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(unbraid.load(tmp_path / "model").transform(X), model.transform(X))
+
+
+def test_a_linear_mixture_is_not_straightened():
+    s, s_tilde = scenario("simple-box", 13).pairs(20_000, 0)
+    model = ContrastiveICA(13, max_steps=400, batch_size=64, random_state=0).fit_pairs(s, s_tilde)
+    assert model.history_[0]["stage"] == "straighten"
+    assert model._model.frontends[0].straightener is None
+
+
+def test_the_volume_change_of_bends_is_that_of_their_jacobian():
+    generator = torch.Generator().manual_seed(0)
+    layer, point = Bends(4, generator), torch.randn(1, 4, generator=generator)
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.normal_(generator=generator)
+    jacobian = torch.autograd.functional.jacobian(lambda x: layer(x)[0], point).reshape(4, 4)
+    torch.testing.assert_close(layer(point, 1)[1], jacobian.slogdet()[1], atol=1e-4, rtol=0)
+
+
+@given(st.lists(st.floats(1e-4, 2), min_size=1, max_size=12))
+def test_stretching_leaves_the_budget_and_spares_the_poorer_axes(sigmas):
+    first = np.array([[1.0], [-1.0]]).repeat(len(sigmas), axis=1)
+    stretch = stretch_factors(first, first + sigmas, 2**12, "infonce")
+    before, after = (np.log2(1 + (k * np.array(sigmas)) ** -2) / 2 for k in (1, stretch))
+    assert after.sum() == pytest.approx(min(before.sum(), 16))
+    assert after[stretch > 1 + 1e-9] == pytest.approx(after.max())
+
+
+def scl_parts(offset):
+    generator = torch.Generator().manual_seed(0)
+    z = torch.randn(2, 50, 3, generator=generator, requires_grad=True)
+    alpha = (offset + torch.randn(50, generator=generator)).requires_grad_()
+    delta = contrast(z[0], z[1], 1.0, alpha, None, "second", None, "distance", 1.0)
+    return z, alpha, normalised_scl(delta)
+
+
+def test_normalised_scl_has_the_gradient_of_eq_5():
+    z, alpha, loss = scl_parts(-1.0)
+    delta = (z[0, :, None] - z[1]).abs().sum(-1).double() + alpha[:, None]
+    p, n = (-delta.diagonal()).exp().mean(), (-2 * delta[~torch.eye(50, dtype=bool)]).exp().mean()
+    expected = torch.autograd.grad((n - 2 * p) / ((n + p) / 2).detach(), (z, alpha))
+    torch.testing.assert_close(torch.autograd.grad(loss, (z, alpha)), expected)
+
+
+@pytest.mark.parametrize("offset", [-1e4, -100, 100, 1e4])
+def test_normalised_scl_is_finite_whatever_the_offsets(offset):
+    z, alpha, loss = scl_parts(offset)
+    assert all(part.isfinite().all() for part in (loss, *torch.autograd.grad(loss, (z, alpha))))
