@@ -1,6 +1,7 @@
 import doctest
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -80,11 +81,18 @@ def test_docstring_examples(name):
     assert failed == 0
 
 
+def test_the_reproduction_page_shows_the_committed_results():
+    page = (ROOT / "docs/reproduction.md").read_text(encoding="utf-8")
+    blank = re.sub(r"^\| (Simple|Cube|Without) .*\n", "", page, flags=re.MULTILINE)
+    assert blank != page
+    assert runpy.run_path(str(ROOT / "docs/build.py"))["build"](blank)[0] == page, "run `make docs`"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
     """Python blocks run as they are; `unbraid` commands too, but with fewer steps or none."""
     monkeypatch.chdir(tmp_path)
-    text, scope = page.read_text(), {}
+    text, scope = page.read_text(encoding="utf-8"), {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(block, scope)

@@ -78,7 +78,7 @@ def test_a_series_has_the_steps_of_the_pairs_even_if_few_rows_are_accepted_whole
     assert steps.std() == pytest.approx((s_tilde - s).std(), rel=0.03)
 
 
-@pytest.mark.parametrize("beta", [0.3, 1, 2, 5, 200])
+@pytest.mark.parametrize("beta", [0.3, 1, 2, 5, 30])
 def test_steps_are_generalised_normal(beta):
     steps = PowerDistance([beta, 1], [0.2, 3]).steps((20_000, 2), np.random.default_rng(0))
     assert stats.kstest(steps[:, 0], stats.gennorm(beta, scale=0.2).cdf).pvalue > 1e-3

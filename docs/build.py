@@ -1,0 +1,47 @@
+"""Rewrite the tables of reproduction.md, and its pictures, from the files in results/.
+
+    python docs/build.py
+
+It trains nothing. `unbraid reproduce NAME -o docs/results --force` makes new results.
+"""
+
+import json
+import re
+from pathlib import Path
+
+from unbraid.experiments import EXPERIMENTS, sweep
+from unbraid.experiments.cells import Finished, Report
+
+DOCS = Path(__file__).parent
+# A section's mark repeats the arguments of the command that made its results.
+SECTION = re.compile(r"(<!-- ([\w-]+)(?: --steps (\d+))? -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def report(name: str, steps: str | None) -> Report:
+    results = json.loads((DOCS / "results" / f"{name}.json").read_bytes())["cells"]
+    cells = sweep.planned(EXPERIMENTS[name], "fast", int(steps) if steps else None, None)
+    finished = Finished({cell: results[cell.name] for cell in cells if cell.name in results})
+    return sweep.report(EXPERIMENTS[name], cells, finished)
+
+
+def build(page: str) -> tuple[str, dict[str, bytes]]:
+    """The page with fresh tables, and its pictures by name."""
+    pictures = {}
+
+    def fill(section: re.Match[str]) -> str:
+        start, name, steps, end = section.groups()
+        text, picture = report(name, steps)
+        if picture:
+            pictures[f"{name}.png"] = picture
+            text = f"![{name}](results/{name}.png)\n\n{text}"
+        return f"{start}\n{text}\n{end}"
+
+    return SECTION.sub(fill, page), pictures
+
+
+if __name__ == "__main__":
+    path = DOCS / "reproduction.md"
+    page, pictures = build(path.read_text(encoding="utf-8"))
+    path.write_text(page, encoding="utf-8")
+    for name, picture in pictures.items():
+        (DOCS / "results" / name).write_bytes(picture)
