@@ -99,10 +99,13 @@ class Recipe:
             self.trainer.total -= max(0, self._left(3) - 4 * useful)
         self.weight_decay = stage.weight_decay
 
-        self._align(critic, "axes")
+        # SCL blurs the steps of a rough embedding so much that the second choice of axes can fail.
+        self._align(
+            critic, "axes", "infonce" if self.settings.loss == "scl" else self.settings.loss
+        )
         self._train(critic, replace(stage, name="axes", steps=int(AXES_SHARE * self._left(2))))
         # The subspace has improved since the axes and exponents were chosen, so choose again.
-        self._align(critic, "polish")
+        self._align(critic, "polish", self.settings.loss)
         cool_down = 0 if "cool-down" in self.settings.without else COOL_DOWN
         polish = replace(stage, name="polish", cool_down=cool_down, patience=math.inf)
         self._train(critic, replace(polish, steps=self._left(1)))
@@ -171,12 +174,12 @@ class Recipe:
     def _finish_linear(self, critic: Critic) -> Critic:
         self.is_linear = not self.is_straightened
         self.trainer.total = self.trainer.step + self.tuning_steps
-        self._align(critic, "axes")
+        self._align(critic, "axes", self.settings.loss)
         critic.unstretch()
         return critic
 
-    def _align(self, critic: Critic, name: str) -> None:
-        """Turn the embedding onto its axes, and give it the user's loss with fitting exponents."""
+    def _align(self, critic: Critic, name: str, loss: str) -> None:
+        """Turn the embedding onto its axes, and give it this loss with fitting exponents."""
         # Nothing linear passes through the sigmoid.
         if not critic.box and "alignment" not in self.settings.without:
             first, second = self._matched_halves(critic)
@@ -187,7 +190,7 @@ class Recipe:
         betas = _axes.likeliest_betas(_axes.inner_steps(*self.objective.halves(critic)))
         if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
             betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
-        self._restart_criterion(critic, self.settings.loss, betas)
+        self._restart_criterion(critic, loss, betas)
         self._tune_criterion(critic, name)
 
     def _blank_criterion(self, loss: str, betas: np.ndarray) -> DeltaLoss:
