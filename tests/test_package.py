@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import unbraid
 from unbraid.cli.app import app
+from unbraid.ica import _recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -90,8 +91,9 @@ def test_the_reproduction_page_shows_the_committed_results():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
-    """Python blocks run as they are; `unbraid` commands too, but with fewer steps or none."""
+    """Python blocks and `unbraid` commands run as they are, but with fewer steps or none."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_recipe, "FULL_STEPS", 1500)
     text, scope = page.read_text(encoding="utf-8"), {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":

@@ -84,7 +84,7 @@ def test_training_never_pairs_across_recordings(monkeypatch):
 
     def spy(objective, critic):
         for batch in losses(objective, critic):
-            seen.append(torch.hstack([objective.inputs(rows)[:, ::5] for rows in batch]))
+            seen.append(torch.hstack([objective.sides[0](rows)[:, ::5] for rows in batch]))
             yield batch
 
     monkeypatch.setattr(_objective.Objective, "batches", spy)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import unbraid
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing, scenario
+from unbraid.ica import _straighten
 from unbraid.ica._steadying import normalised_scl
 from unbraid.ica._stretch import stretch_factors
 from unbraid.losses._contrast import contrast
@@ -16,10 +17,9 @@ from unbraid.metrics import mcc, r2
 from unbraid.nn import Bends
 
 
-def fit(s, s_tilde, steps, without=()):
+def fit(s, s_tilde, steps, **options):
     mixing = Mixing(s.shape[1], draws=2000, random_state=0)
-    model = ContrastiveICA(s.shape[1], max_steps=steps, random_state=0)
-    model._without = frozenset(without)
+    model = ContrastiveICA(s.shape[1], max_steps=steps, random_state=0, **options)
     return model.fit_pairs(mixing(s), mixing(s_tilde)), mixing(s[:5000])
 
 
@@ -32,7 +32,7 @@ def test_very_close_pairs():
 
 def test_many_factors_are_straightened(tmp_path):
     s, s_tilde = scenario("simple-box", 13).pairs(40_000, 0)
-    model, X = fit(s, s_tilde, 1600)
+    model, X = fit(s, s_tilde, 1600, batch_size=128)
     straightened = model._model.frontends[0].encoder_input(X, np.arange(len(X)))
     assert 1 - r2(s[:5000], straightened) < (1 - r2(s[:5000], X)) * 0.7
     assert model.n_steps_ <= 1600
@@ -43,6 +43,14 @@ def test_many_factors_are_straightened(tmp_path):
 def test_a_linear_mixture_is_not_straightened():
     s, s_tilde = scenario("simple-box", 13).pairs(20_000, 0)
     model = ContrastiveICA(13, max_steps=400, batch_size=64, random_state=0).fit_pairs(s, s_tilde)
+    assert model.history_[0]["stage"] == "straighten"
+    assert model._model.frontends[0].straightener is None
+
+
+def test_a_straightener_that_diverges_is_dropped(monkeypatch):
+    monkeypatch.setattr(_straighten, "RATE", 1e30)
+    counts = np.random.default_rng(0).poisson(0.2, (6000, 14))
+    model = ContrastiveICA(13, max_steps=400, batch_size=64, random_state=0).fit(counts)
     assert model.history_[0]["stage"] == "straighten"
     assert model._model.frontends[0].straightener is None
 

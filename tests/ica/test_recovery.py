@@ -50,9 +50,11 @@ def test_a_box_fixes_the_axes_of_equal_gaussian_steps():
     assert np.abs(model.transform(1000 * X)).max() < 4
 
 
-def test_walls_fix_them_even_without_a_box():
-    true, X = planted(15_000, 3, beta=2, sigma=0.1)
-    assert mcc(true, fit(X).transform(X)) > 0.97
+def test_walls_turn_gaussian_axes_of_one_time_scale():
+    rng = np.random.default_rng(0)
+    true, turn = rng.uniform(size=(10_000, 3)), rng.normal(size=(3, 3))
+    first, second = true @ turn, (true + rng.normal(scale=0.05, size=true.shape)) @ turn
+    assert mcc(true, first @ _axes.find_axes(first, second, box=False, seed=0)) > 0.99
 
 
 def test_a_few_wild_steps_do_not_hide_flat_topped_ones():

@@ -95,7 +95,7 @@ def test_a_cut_file_is_refused(tmp_path_factory, share):
         unbraid.load(path)
 
 
-@given(st.integers(0, 5000) | st.integers(-70_000, -1), st.integers(0, 7))
+@given(st.integers(0, FORMAT_1.stat().st_size - 1), st.integers(0, 7))
 def test_a_flipped_bit_never_changes_the_model(tmp_path_factory, place, bit):
     content, path = bytearray(FORMAT_1.read_bytes()), tmp_path_factory.mktemp("flip") / "model"
     content[place] ^= 1 << bit

@@ -1,10 +1,13 @@
 """Results as Markdown."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from unbraid.experiments.cells import Cell, Finished
 from unbraid.experiments.published import ROWS
+
+# Under each heading: a cell for each of the paper's rows, a metric, and the published scores.
+Columns = dict[str, tuple[Sequence[Cell], str, Sequence[float]]]
 
 MISSING = "not run"
 METRICS = {"mcc": "MCC", "r2": "R²"}
@@ -28,12 +31,8 @@ def label(scenario: str) -> str:
     return scenario.replace("-", " ").capitalize()
 
 
-def beside_the_paper(
-    title: str,
-    finished: Finished,
-    columns: Mapping[str, tuple[Sequence[Cell], str, Sequence[float]]],
-) -> str:
-    """The paper's rows and their mean. A column is its cells, a metric and the published scores."""
+def beside_the_paper(title: str, finished: Finished, columns: Columns) -> str:
+    """The paper's rows and their mean."""
     rows = [[label(scenario), f"{beta:g}"] for scenario, beta in ROWS] + [["**Mean**", ""]]
     for cells, metric, published in columns.values():
         scores = [finished.scores(cell, metric) for cell in cells]
@@ -61,7 +60,7 @@ def conditions(finished: Finished) -> str:
     if cells[0].recipe == "fast" and any(cell.loss in ("nce", "scl", "nwj") for cell in cells):
         text += (
             " Every loss starts from InfoNCE's subspace, turned by linear ICA, and is tempered on"
-            " close pairs. NCE has 100 noise samples a pair. SCL only polishes, with stretched steps and a"
-            " normalised gradient."
+            " close pairs. NCE has 100 noise samples a pair. SCL only polishes, with stretched"
+            " steps and a normalised gradient."
         )
     return text + " The paper's sigmas are unpublished, so any comparison is indicative.\n"

@@ -7,7 +7,7 @@ from statistics import fmean
 from unbraid.experiments import markdown
 from unbraid.experiments.cells import LOSSES, Cell, Finished, Report
 from unbraid.experiments.published import TABLE_2, TABLE_S2
-from unbraid.experiments.table1 import column
+from unbraid.experiments.table1 import column, loss_columns
 
 WITH_A_CONSTANT = ("nce", "scl", "nwj")  # in InfoNCE it cancels
 
@@ -22,16 +22,14 @@ def _fixed_at_zero(loss: str) -> list[Cell]:
 
 
 def report(cells: Sequence[Cell], finished: Finished) -> Report:
-    parts = []
-    for title, metric, published in (
-        ("Table 2, MCC", "mcc", TABLE_2),
-        ("Table S2, R²", "r2", TABLE_S2),
-    ):
-        columns = {
-            name: (column(loss, "constant"), metric, [row[place] for row in published])
-            for place, (loss, name) in enumerate(LOSSES.items())
-        }
-        parts.append(markdown.beside_the_paper(title, finished, columns))
+    parts = [
+        markdown.beside_the_paper(
+            "Table 2, MCC", finished, loss_columns("constant", "mcc", TABLE_2)
+        ),
+        markdown.beside_the_paper(
+            "Table S2, R²", finished, loss_columns("constant", "r2", TABLE_S2)
+        ),
+    ]
     return Report("\n".join([*parts, _drop(finished)]))
 
 

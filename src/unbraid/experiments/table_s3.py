@@ -13,7 +13,7 @@ def plan() -> list[Cell]:
 
 
 def report(cells: Sequence[Cell], finished: Finished) -> Report:
-    columns = {
+    columns: markdown.Columns = {
         markdown.METRICS[metric]: (plan(), metric, [row[place] for row in TABLE_S3])
         for place, metric in enumerate(("r2", "mcc"))
     }

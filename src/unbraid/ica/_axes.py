@@ -100,15 +100,21 @@ def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np
 
     proposals = (_independent_directions(version, seed) for version in versions)
     axes = max(np.eye(steps.shape[1]), *proposals, key=likelihood)
+
+    def unless_less_likely(which: np.ndarray, turn: np.ndarray) -> np.ndarray:
+        turned = axes.copy()
+        turned[:, which] = axes[:, which] @ turn
+        lost = likelihood(axes) - likelihood(turned)
+        return turned if lost < CLEAR_SHAPE * which.sum() else axes
+
     gaussian = likeliest_betas(steps @ axes) == 2
     if gaussian.sum() > 1:
-        part, turned = axes[:, gaussian], axes.copy()
-        if box:
-            turned[:, gaussian] = part @ _independent_directions(first @ part, seed)
-        else:
-            turned[:, gaussian] = part @ _gaussian_axes(first @ part, second @ part, seed)
-        if likelihood(turned) > likelihood(axes) - CLEAR_SHAPE * gaussian.sum():
-            axes = turned
+        halves = first @ axes[:, gaussian], second @ axes[:, gaussian]
+        axes = unless_less_likely(gaussian, _gaussian_axes(*halves, seed))
+    if box:  # all axes, since a rough encoder can make Gaussian steps look slightly sparse
+        axes = unless_less_likely(
+            np.ones_like(gaussian), _independent_directions(first @ axes, seed)
+        )
     return axes / (first @ axes).std(0).clip(min=1e-12)
 
 

@@ -64,7 +64,7 @@ def fit_model(
     # Two modalities have no steps within either, which is what a straightener learns from.
     if preset and len(sides) == 1 and (straightener := recipe.straighten()) is not None:
         frontends = [replace(frontends[0], straightener=straightener.cpu())]
-        inputs[0] = frontends[0].inputs(sides[0].recordings, device)
+        objective.sides = inputs = [frontends[0].inputs(sides[0].recordings, device)]
 
     architectures = [
         choose_architecture(preset, one.width, settings.n_components) for one in inputs

@@ -24,7 +24,7 @@ from unbraid.training import Outcome, Progress, Soap, Stage, Trainer
 LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
 CRITERION_RATE = 2e-2
-FULL_STEPS = 3500  # for ten factors and 120,000 training pairs
+FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
 SUBSPACE_SHARE = 0.15  # of all steps
 AXES_SHARE = 0.15  # of those left after the subspace
 COOL_DOWN = 0.8
@@ -41,9 +41,9 @@ NOISE_WHEN_CLOSE = 0.2
 SHARED_FALL = 1.0
 
 
-def auto_steps(n_pairs: int, n_components: int) -> int:
-    """More data and more factors repay more steps, but slowly."""
-    by_data = min(n_pairs / 120_000, 2) ** 0.25
+def auto_steps(n_pairs: int, n_inputs: int, n_components: int) -> int:
+    """More pairs, more inputs and more factors repay more steps, but slowly."""
+    by_data = (min(n_pairs / 120_000, 2) * min(n_inputs / n_components, 3)) ** 0.25
     return round(FULL_STEPS * by_data * max(n_components / 10, 0.4) ** 0.5)
 
 
@@ -63,7 +63,8 @@ class Recipe:
         on_progress: Callable[[Progress], None] | None,
     ) -> None:
         self.settings, self.objective, self.generator = settings, objective, generator
-        budget = settings.max_steps or auto_steps(len(objective.training), settings.n_components)
+        sizes = len(objective.training), max(side.width for side in objective.sides)
+        budget = settings.max_steps or auto_steps(*sizes, settings.n_components)
         self.trainer = Trainer(budget, on_progress)
         self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, 150))
         self.tuning_steps = min(100, budget // 25)
@@ -91,7 +92,7 @@ class Recipe:
         critic = self._start(encoders)
         start = deepcopy(critic)
         stage, outcome, overfits = self._find_subspace(critic)
-        if overfits:
+        if overfits and not self.objective.close:
             may_be_linear = isinstance(encoders[0], FastEncoder) and not self.settings.box
             if may_be_linear and outcome.kept.bits - outcome.first.bits < WORTH_A_NETWORK:
                 return self._finish_linear(start)
@@ -100,9 +101,8 @@ class Recipe:
         self.weight_decay = stage.weight_decay
 
         # SCL blurs the steps of a rough embedding so much that the second choice of axes can fail.
-        self._align(
-            critic, "axes", "infonce" if self.settings.loss == "scl" else self.settings.loss
-        )
+        first_loss = "infonce" if self.settings.loss == "scl" else self.settings.loss
+        self._align(critic, "axes", first_loss)
         self._train(critic, replace(stage, name="axes", steps=int(AXES_SHARE * self._left(2))))
         # The subspace has improved since the axes and exponents were chosen, so choose again.
         self._align(critic, "polish", self.settings.loss)
@@ -211,14 +211,11 @@ class Recipe:
             if network is not None:
                 network.last.weight.zero_()
         first, second = self.objective.halves(critic)
-        stretch = stretch_factors(
-            first, second, min(len(self.objective.training), POOL_PAIRS), loss
-        )
+        pool_size = min(len(self.objective.training), POOL_PAIRS)
+        stretch = stretch_factors(first, second, pool_size, loss)
         critic.stretch = None
         if stretch.max() > 1 and "stretching" not in self.settings.without:
-            critic.stretch = torch.tensor(
-                stretch, dtype=torch.float32, device=self.objective.device
-            )
+            critic.stretch = torch.tensor(stretch).float().to(self.objective.device)
             second = first + stretch * (second - first)
         rho = _axes.correlations(first, second).clip(0.01, 1)
         # The density ratio is flatter than the steps' density; for Gaussians by exactly this.

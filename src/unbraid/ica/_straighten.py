@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid._errors import DivergenceError
 from unbraid.ica import _axes
 from unbraid.ica._critic import gaussian_bits
 from unbraid.ica._objective import Objective
@@ -64,7 +65,10 @@ class Straightening:
                 for part in (self.network.layers[:-1], self.network.layers[-1])
             )
             optimiser = Together((old, OLD_LAYERS_RATE), (new, 1))
-            trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
+            try:
+                trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
+            except DivergenceError:  # the fit can go on with the layers that it has
+                break
             bits = self._information()
             if bits < best_bits + WORTH_A_LAYER:
                 break
@@ -97,6 +101,8 @@ class Straightening:
     @torch.no_grad()
     def _halves(self, batch: Batch) -> _axes.Halves:
         first, second = (self.network(self.inputs(rows)).cpu().double().numpy() for rows in batch)
+        if not np.isfinite([first, second]).all():
+            raise DivergenceError("The straightener gave NaN or infinity.")
         return first, second
 
     def _slow_basis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
