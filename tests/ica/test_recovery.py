@@ -9,7 +9,7 @@ from sklearn.decomposition import FastICA
 
 from unbraid import ContrastiveICA, UnbraidWarning
 from unbraid.datasets import Mixing
-from unbraid.ica import _axes
+from unbraid.ica import _axes, _recipe
 from unbraid.metrics import mcc
 
 
@@ -55,6 +55,24 @@ def test_walls_turn_gaussian_axes_of_one_time_scale():
     true, turn = rng.uniform(size=(10_000, 3)), rng.normal(size=(3, 3))
     first, second = true @ turn, (true + rng.normal(scale=0.05, size=true.shape)) @ turn
     assert mcc(true, first @ _axes.find_axes(first, second, box=False, seed=0)) > 0.99
+
+
+def test_two_axes_left_at_an_angle_are_mended(monkeypatch):
+    """The first two choices of axes are spoiled, and the encoder is given no chance to turn."""
+    find, calls = _axes.find_axes, []
+
+    def spoiled(*arguments, **named):
+        calls.append(find(*arguments, **named))
+        return calls[-1] @ [[1, 1, 0], [-1, 1, 0], [0, 0, 1]] if len(calls) < 3 else calls[-1]
+
+    monkeypatch.setattr(_axes, "find_axes", spoiled)
+    monkeypatch.setattr(_recipe, "LADDER", ((0.0, 0.0),))
+    true, _ = planted(15_000, 3)
+    X = true @ np.random.default_rng(0).normal(size=(3, 3))
+    assert mcc(true, fit(X, max_steps=100).transform(X)) > 0.99
+    calls.clear()
+    monkeypatch.setattr(_axes, "is_misaligned", lambda *_: False)
+    assert mcc(true, fit(X, max_steps=100).transform(X)) < 0.9
 
 
 def test_a_few_wild_steps_do_not_hide_flat_topped_ones():

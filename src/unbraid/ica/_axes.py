@@ -4,6 +4,7 @@ All arrays here are float64 with one row per pair; ``first`` and ``second`` are 
 """
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
@@ -89,17 +90,7 @@ def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np
     """
     steps = first - second
 
-    # Where the encoder is still wrong it gives large steps, which can hide a flat-topped shape. So
-    # the steps count once as they are, and once without the largest.
-    sizes = np.linalg.norm(steps @ whitening(steps), axis=1)
-    versions = steps, steps[sizes <= np.quantile(sizes, 1 - TRIMMED)]
-
-    def likelihood(matrix: np.ndarray) -> float:
-        shapes = [_log_likelihoods(version @ matrix).max(0).sum() for version in versions]
-        return np.mean(shapes) + np.linalg.slogdet(matrix)[1]
-
-    proposals = (_independent_directions(version, seed) for version in versions)
-    axes = max(np.eye(steps.shape[1]), *proposals, key=likelihood)
+    likelihood, axes = _by_shape(steps, seed)
 
     def unless_less_likely(which: np.ndarray, turn: np.ndarray) -> np.ndarray:
         turned = axes.copy()
@@ -116,6 +107,27 @@ def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np
             np.ones_like(gaussian), _independent_directions(first @ axes, seed)
         )
     return axes / (first @ axes).std(0).clip(min=1e-12)
+
+
+def is_misaligned(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether the steps have a clearly better shape along other axes than the present ones."""
+    likelihood, axes = _by_shape(first - second, seed=0)
+    return likelihood(axes) - likelihood(np.eye(len(axes))) > CLEAR_SHAPE * max(2, len(axes) / 5)
+
+
+def _by_shape(steps: np.ndarray, seed: int) -> tuple[Callable[[np.ndarray], float], np.ndarray]:
+    """The steps' log-likelihood as a function of the axes, and the likeliest that ICA finds."""
+    # Where the encoder is still wrong it gives large steps, which can hide a flat-topped shape. So
+    # the steps count once as they are, and once without the largest.
+    sizes = np.linalg.norm(steps @ whitening(steps), axis=1)
+    versions = steps, steps[sizes <= np.quantile(sizes, 1 - TRIMMED)]
+
+    def likelihood(matrix: np.ndarray) -> float:
+        shapes = [_log_likelihoods(version @ matrix).max(0).sum() for version in versions]
+        return np.mean(shapes) + np.linalg.slogdet(matrix)[1]
+
+    proposals = (_independent_directions(version, seed) for version in versions)
+    return likelihood, max(np.eye(steps.shape[1]), *proposals, key=likelihood)
 
 
 def _gaussian_axes(first: np.ndarray, second: np.ndarray, seed: int) -> np.ndarray:

@@ -27,6 +27,7 @@ CRITERION_RATE = 2e-2
 FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
 SUBSPACE_SHARE = 0.15  # of all steps
 AXES_SHARE = 0.15  # of those left after the subspace
+MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
 LAYER_SHARE = 0.05  # of the user's max_steps, for each layer of the straightener
 
@@ -109,9 +110,22 @@ class Recipe:
         cool_down = 0 if "cool-down" in self.settings.without else COOL_DOWN
         polish = replace(stage, name="polish", cool_down=cool_down, patience=math.inf)
         self._train(critic, replace(polish, steps=self._left(1)))
+        self._mend_axes(critic, polish)
         critic.unstretch()
         self._tune_criterion(critic, "polish", tempered=False)
         return critic
+
+    def _mend_axes(self, critic: Critic, polish: Stage) -> None:
+        """A wrong exponent can hold two axes at an angle, which only a good embedding shows."""
+        if critic.box or "alignment" in self.settings.without:
+            return
+        if _axes.is_misaligned(*self.objective.halves(critic)):
+            self._turn(critic, self.settings.loss)
+            if self.settings.max_steps is None:
+                steps = int(MENDING_SHARE * self.trainer.total)
+                self.trainer.total += steps + self.tuning_steps
+                self._tune_criterion(critic, polish.name)
+                self._train(critic, replace(polish, steps=steps, rate=polish.rate / 2))
 
     def _left(self, tunings: int) -> int:
         """The steps that remain, less those that so many tunings of the criterion will take."""
@@ -179,6 +193,10 @@ class Recipe:
         return critic
 
     def _align(self, critic: Critic, name: str, loss: str) -> None:
+        self._turn(critic, loss)
+        self._tune_criterion(critic, name)
+
+    def _turn(self, critic: Critic, loss: str) -> None:
         """Turn the embedding onto its axes, and give it this loss with fitting exponents."""
         # Nothing linear passes through the sigmoid.
         if not critic.box and "alignment" not in self.settings.without:
@@ -191,7 +209,6 @@ class Recipe:
         if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
             betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
         self._restart_criterion(critic, loss, betas)
-        self._tune_criterion(critic, name)
 
     def _blank_criterion(self, loss: str, betas: np.ndarray) -> DeltaLoss:
         return DeltaLoss(
