@@ -56,7 +56,9 @@ def test_arrays_ranks_and_kinds():
 
 
 def test_text_is_classes_without_order():
-    words = np.array(["walk", "sit", "run", "lie"])[TRUE[:, 1].astype(int)]
+    words = np.array(["walk", "sit down", "none", "lie"])[TRUE[:, 1].astype(int)]
+    words = words.astype(object)
+    words[np.flatnonzero(words == "sit down")[::2]] = "sit\u00a0 down"
     TRUTH.assign(level=words).to_csv("truth.csv", index=False)
     found, numbered = scores("run truth.csv"), metrics.mcc(TRUE, ESTIMATED)
     assert found["mcc"] == pytest.approx(numbered, abs=1e-4)
@@ -79,6 +81,7 @@ def test_a_factor_without_a_column_counts_as_zero():
         (TRUTH[::-1], "", "different orders by their column 'time'"),
         (TRUTH.assign(level=1), "", "'level' never changes"),
         (TRUTH.assign(level=["a", "", *"bc" * 249]), "", "line 3, column 'level'"),
+        (TRUTH.assign(level=["a", "NA", *"bc" * 249]), "", "the value is missing (NA)"),
         (TRUTH.assign(note=[f"n{row}" for row in range(500)]), "", "'note' has too many values"),
         (TRUTH, "--truth-columns x", "no column matches --truth-columns 'x'"),
         (TRUTH, "--discrete x", "no column matches --discrete 'x'"),

@@ -1,6 +1,7 @@
 """Reading CSV and other delimited text: which columns are channels, and their numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -122,6 +123,17 @@ def _numbers(cells: Sequence[str], comma: bool) -> np.ndarray:
     return np.array([_number(cell, comma) for cell in cells])
 
 
+def _class_numbers(cells: Sequence[str], seen: dict[str, int]) -> np.ndarray:
+    """Texts that look the same are one class. NaN for a missing one, but "none" is a class."""
+
+    def number(cell: str) -> float:
+        if cell.lower() in MISSING and cell.lower() != "none":
+            return np.nan
+        return seen.setdefault(" ".join(unicodedata.normalize("NFKC", cell).split()), len(seen))
+
+    return np.array([number(cell) for cell in cells])
+
+
 def _read_columns(
     path: Path,
     cells: Cells,
@@ -140,7 +152,7 @@ def _read_columns(
     def numbers(at: int, column: Sequence[str]) -> np.ndarray:
         if at not in seen:
             return _numbers(column, comma)
-        return np.array([seen[at].setdefault(c, len(seen[at])) if c else np.nan for c in column])
+        return _class_numbers(column, seen[at])
 
     blocks = []
     texts: list[list[str]] = [[] for _ in stamps]
