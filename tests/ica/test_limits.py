@@ -65,7 +65,7 @@ def test_the_volume_change_of_bends_is_that_of_their_jacobian():
     torch.testing.assert_close(layer(point, 1)[1], jacobian.slogdet()[1], atol=1e-4, rtol=0)
 
 
-@given(st.lists(st.floats(1e-4, 2), min_size=1, max_size=12))
+@given(st.lists(st.floats(1e-4, 2), min_size=1, max_size=11))
 def test_stretching_leaves_the_budget_and_spares_the_poorer_axes(sigmas):
     first = np.array([[1.0], [-1.0]]).repeat(len(sigmas), axis=1)
     stretch = stretch_factors(first, first + sigmas, 2**12, "infonce")

@@ -25,11 +25,11 @@ LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
 CRITERION_RATE = 2e-2
 FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
+STRAIGHTENED_STEPS = 2800  # little is left to learn, and long training brings out stretching's bias
 SUBSPACE_SHARE = 0.15  # of all steps
 AXES_SHARE = 0.15  # of those left after the subspace
 MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
-LAYER_SHARE = 0.05  # of the user's max_steps, for each layer of the straightener
 
 # Margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
 OVERFITTING = 0.15
@@ -75,16 +75,17 @@ class Recipe:
     def straighten(self) -> Straightener | None:
         """An invertible network for the inputs, if one helps."""
         n_components, limit = self.settings.n_components, self.settings.max_steps
-        steps = _straighten.steps_per_layer(n_components)
-        steps = steps if limit is None else min(steps, int(LAYER_SHARE * limit))
+        own = _straighten.Budget.of(n_components, limit)
         wanted = "straightening" not in self.settings.without
-        if not wanted or not _straighten.can_straighten(self.objective, n_components, steps):
+        if not wanted or not _straighten.can_straighten(self.objective, n_components, own):
             return None
         budget = self.trainer.total
         if limit is None:
-            self.trainer.total += _straighten.most_layers(n_components) * steps
+            self.trainer.total += own.total
         straightening = _straighten.Straightening(self.objective, n_components, self.generator)
-        network = straightening.fit(self.trainer, steps)
+        network = straightening.fit(self.trainer, own)
+        if network is not None:
+            budget = min(budget, STRAIGHTENED_STEPS)
         self.trainer.total = limit or budget + self.trainer.step
         self.is_straightened = network is not None
         return network

@@ -8,6 +8,7 @@ which a contrastive loss must infer from negatives; with many factors none is ne
 import math
 from collections.abc import Iterator
 from copy import deepcopy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,26 +24,36 @@ from unbraid.training import Soap, Stage, Together, Trainer
 
 # With fewer, contrastive training does better alone than on top of a straightener's small errors.
 FEWEST_FACTORS = 13
-RATE = 1.2e-2
-OLD_LAYERS_RATE = 0.3  # as a share of the new layer's
-WORTH_A_LAYER = 0.05  # bits, on held-out pairs
+RATE = 2e-2
+OLD_LAYERS_RATE = 0.6  # as a share of the new layer's
+WORTH_A_LAYER = 0.03  # bits, on held-out pairs
+WORTH_A_TRY = 0.02  # nats of held-out likelihood
+FRUITLESS_TRIES = 4  # in a row end the first layer's search, and one fewer each later layer's
+# A unit has found a fold if its corner is this narrow, in deviations, and its angle this large.
+WIDEST_CORNER, SMALLEST_ANGLE = 0.1, 0.1
 PAIRS_PER_WEIGHT = 20
 WIDEST = 64
 FEWEST_STEPS = 20
 FAINTEST = 0.1  # the deviation given to a direction that is not slow at all
 
 
-def steps_per_layer(n_components: int) -> int:
-    return min(3 * n_components**2, 2500)
+class Budget(NamedTuple):
+    """In steps."""
+
+    each_try: int
+    total: int
+
+    @classmethod
+    def of(cls, n_components: int, max_steps: int | None) -> "Budget":
+        each_try = min(40 * n_components, 1200)
+        if max_steps is None:
+            return cls(each_try, 30 * each_try)
+        return cls(min(each_try, max_steps // 20), min(30 * each_try, max_steps // 2))
 
 
-def most_layers(n_components: int) -> int:
-    return max(5, n_components // 5)
-
-
-def can_straighten(objective: Objective, n_components: int, steps: int) -> bool:
+def can_straighten(objective: Objective, n_components: int, budget: Budget) -> bool:
     width = objective.sides[0].width
-    affordable = width <= max(WIDEST, n_components) and steps >= FEWEST_STEPS
+    affordable = width <= max(WIDEST, n_components) and budget.each_try >= FEWEST_STEPS
     enough = len(objective.training) >= PAIRS_PER_WEIGHT * width**2
     return n_components >= FEWEST_FACTORS and affordable and enough
 
@@ -55,18 +66,14 @@ class Straightening:
         self.inputs = objective.sides[0]
         self.network = Straightener(self.inputs.width, 0, generator).to(objective.device)
 
-    def fit(self, trainer: Trainer, steps: int) -> Straightener | None:
-        stage = Stage("straighten", steps, RATE, 500, cool_down=0.5, tolerance=math.inf)
+    def fit(self, trainer: Trainer, budget: Budget) -> Straightener | None:
+        stage = Stage("straighten", budget.each_try, RATE, 500, cool_down=0.5, tolerance=math.inf)
         best, best_bits = None, self._information()
-        for _ in range(most_layers(self.n_components)):
+        end = trainer.step + budget.total
+        while tries_left := (end - trainer.step) // stage.steps:
             self._add_layer()
-            old, new = (
-                Soap(part.parameters())
-                for part in (self.network.layers[:-1], self.network.layers[-1])
-            )
-            optimiser = Together((old, OLD_LAYERS_RATE), (new, 1))
             try:
-                trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
+                self._fit_last_layer(trainer, stage, math.ceil(tries_left / 2))
             except DivergenceError:  # the fit can go on with the layers that it has
                 break
             bits = self._information()
@@ -86,17 +93,59 @@ class Straightening:
         layer.whiten.follow_with(points.mean(0), _axes.whitening(points))
         self.network.layers.append(layer)
 
+    def _fit_last_layer(self, trainer: Trainer, stage: Stage, most_tries: int) -> None:
+        """A later layer cannot make up for a fold that this one misses, so search for them all."""
+        layers = self.network.layers
+        best, least, fruitless = {}, math.inf, 0
+        for _ in range(most_tries):
+            old, new = Soap(layers[:-1].parameters()), Soap(layers[-1].parameters())
+            optimiser = Together((old, OLD_LAYERS_RATE), (new, 1))
+            trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
+            loss = self._loss(self.objective.held_out).item()
+            fruitless = 0 if loss < least - WORTH_A_TRY else fruitless + 1
+            if loss < least or not best:
+                best, least = deepcopy(self.network.state_dict()), loss
+            self.network.load_state_dict(best)
+            patience = max(1, FRUITLESS_TRIES + 1 - len(layers))
+            if fruitless == patience or not self._redraw_idle_units():
+                break
+        self.network.load_state_dict(best)
+
+    @torch.no_grad()
+    def _redraw_idle_units(self) -> bool:
+        """Turn the last layer's units without a fold at random, unless all have one or none has."""
+        *earlier, layer = self.network.layers
+        assert isinstance(layer, Bends)
+        points = self.inputs(self.objective.sample.first)
+        for other in earlier:
+            points = other(points)[0]
+        axes = layer.axes(points)
+        corners = (layer.log_rounding / 2).exp() / axes.std(0)
+        idle = (corners > WIDEST_CORNER) | (layer.angle.abs() < SMALLEST_ANGLE)
+        if idle.all() or not idle.any():
+            return False
+        values = axes[:, idle].cpu().double().numpy()
+        rotation = np.linalg.qr(self.objective.rng.normal(size=(values.shape[1],) * 2))[0]
+        turn = torch.tensor(_axes.whitening(values) @ rotation).to(axes)
+        # The corners are spread over the data, for a fold in a tail is not felt from the middle.
+        places = torch.tensor(self.objective.rng.normal(size=len(turn))).to(axes)
+        layer.restart(idle, turn, axes[:, idle].mean(0) @ turn + places)
+        return True
+
     def _losses(self) -> Iterator[Tensor]:
-        """Minus the log-likelihood of the second halves, for Gaussian steps of any covariance."""
-        ridge = 1e-6 * torch.eye(self.inputs.width, device=self.objective.device)
         size = max(self.objective.batch_size, 8 * self.inputs.width)
         while True:
-            batch = self.objective.training.sample(size, self.objective.rng)
-            bent, log_volume = self.network.bend(self.inputs(np.concatenate(batch)), size)
-            steps = torch.sub(*bent.chunk(2))
-            spread = steps.T @ steps / size
-            spread = spread + ridge * (spread.detach().diagonal().mean() + 1e-6)
-            yield spread.slogdet().logabsdet / 2 - log_volume
+            yield self._loss(self.objective.training.sample(size, self.objective.rng))
+
+    def _loss(self, batch: Batch) -> Tensor:
+        """Minus the log-likelihood of the second halves, for Gaussian steps of any covariance."""
+        size = len(batch.first)
+        bent, log_volume = self.network.bend(self.inputs(np.concatenate(batch)), size)
+        steps = torch.sub(*bent.chunk(2))
+        spread = steps.T @ steps / size
+        ridge = 1e-6 * (spread.detach().diagonal().mean() + 1e-6)
+        spread = spread + ridge * torch.eye(len(spread), device=spread.device)
+        return spread.slogdet().logabsdet / 2 - log_volume
 
     @torch.no_grad()
     def _halves(self, batch: Batch) -> _axes.Halves:

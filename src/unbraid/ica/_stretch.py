@@ -12,7 +12,8 @@ import numpy as np
 # Tempering widens the critic too. SCL can take less: its squared ratios rest on the closest pairs.
 BITS_OVER_POOL = {"infonce": 4, "nce": 4, "nwj": 4, "scl": -4}
 # Stretching is exact only far from walls and gaps, so it stops while the steps are still small.
-FEWEST_BITS = 0.6  # for an axis
+FEWEST_BITS = 1.4  # for an axis
+MOST_FACTORS = 20  # more than these must share their bits all the same, or no negative is near
 
 
 def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int, loss: str) -> np.ndarray:
@@ -23,4 +24,5 @@ def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int, loss:
     rising = np.sort(bits)
     # If the axes from each one up are cut, they share what those below it leave of the budget.
     level = ((budget - (rising.cumsum() - rising)) / np.arange(len(bits), 0, -1)).max()
-    return np.sqrt(ratios / (4 ** max(level, FEWEST_BITS) - 1)).clip(min=1)
+    fewest = FEWEST_BITS * min(1, MOST_FACTORS / len(bits))
+    return np.sqrt(ratios / (4 ** max(level, fewest) - 1)).clip(min=1)

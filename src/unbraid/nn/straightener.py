@@ -7,6 +7,7 @@ from torch.nn.functional import linear
 from unbraid.nn.layers import Head
 
 SHARPEST_BEND = 0.95  # the slopes on a bend's two sides are 1 - this and 1 + this
+FIRST_LOG_ROUNDING = -2.0
 
 
 class Bends(nn.Module):
@@ -18,12 +19,11 @@ class Bends(nn.Module):
         self.weight = nn.Parameter(nn.init.orthogonal_(torch.empty(width, width), 1, generator))
         self.bias = nn.Parameter(torch.zeros(width))
         self.angle = nn.Parameter(torch.zeros(width))  # straight at first
-        self.log_rounding = nn.Parameter(torch.full((width,), -1.0))
+        self.log_rounding = nn.Parameter(torch.full((width,), FIRST_LOG_ROUNDING))
 
     def forward(self, inputs: Tensor, n_measured: int = 0) -> tuple[Tensor, Tensor | float]:
         """Also the mean log volume change at the last ``n_measured`` rows, up to a constant."""
-        weight = self.weight @ self.whiten.weight
-        axes = linear(inputs, weight, self.weight @ self.whiten.bias + self.bias)
+        axes = self.axes(inputs)
         bend = SHARPEST_BEND * (2 * self.angle).tanh()
         size = (axes.square() + self.log_rounding.exp()).sqrt()
         outputs = axes + bend * size
@@ -31,6 +31,19 @@ class Bends(nn.Module):
             return outputs, 0.0
         slopes = 1 + bend * axes[-n_measured:] / size[-n_measured:]
         return outputs, slopes.log().sum() / n_measured + self.weight.slogdet().logabsdet
+
+    def axes(self, inputs: Tensor) -> Tensor:
+        """The values that are bent."""
+        weight = self.weight @ self.whiten.weight
+        return linear(inputs, weight, self.weight @ self.whiten.bias + self.bias)
+
+    @torch.no_grad()
+    def restart(self, units: Tensor, turn: Tensor, corners: Tensor) -> None:
+        """Make these units straight again, on the new axes ``their axes @ turn - corners``."""
+        self.weight[units] = turn.T @ self.weight[units]
+        self.bias[units] = self.bias[units] @ turn - corners
+        self.angle[units] = 0
+        self.log_rounding[units] = FIRST_LOG_ROUNDING
 
 
 class Straightener(nn.Module):
