@@ -15,6 +15,7 @@ CASES = {
         Cell("hollow-ball", 1, DEFAULT, steps=STEPS),
         [part for part in GENERAL if part != "stretching"],
     ),
+    "Hollow ball, beta 3": (Cell("hollow-ball", 3, DEFAULT, steps=STEPS), ["alignment"]),
     "Simple box, sigma 0.01": (Cell("simple-box", 1, DEFAULT, sigma=0.01, steps=STEPS), GENERAL),
     "Simple box, 20 factors": (
         Cell("simple-box", 1, DEFAULT, n_factors=20, steps=2 * STEPS),

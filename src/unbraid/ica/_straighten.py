@@ -96,7 +96,8 @@ class Straightening:
     def _fit_last_layer(self, trainer: Trainer, stage: Stage, most_tries: int) -> None:
         """A later layer cannot make up for a fold that this one misses, so search for them all."""
         layers = self.network.layers
-        best, least, fruitless = {}, math.inf, 0
+        best: dict[str, Tensor] = {}
+        least, fruitless = math.inf, 0
         for _ in range(most_tries):
             old, new = Soap(layers[:-1].parameters()), Soap(layers[-1].parameters())
             optimiser = Together((old, OLD_LAYERS_RATE), (new, 1))
