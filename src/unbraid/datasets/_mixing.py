@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unbraid._checks import RandomState, as_real_array, check_count, make_generator
+from unbraid._checks import RandomState, as_real_array, check_count, make_generator, row_chunks
 from unbraid._errors import InputError
 
 SLOPE = 0.2
@@ -48,10 +48,12 @@ class Mixing:
     def __call__(self, factors: ArrayLike) -> np.ndarray:
         """From factors of shape (..., n_factors) to channels of shape (..., n_channels)."""
         first, *others = self._layers
-        values = _rows(factors, "factors", first.shape[1]) @ first.T
-        for layer in others:
-            values = np.maximum(values, SLOPE * values) @ layer.T
-        return values
+        points = _rows(factors, "factors", first.shape[1])
+        channels = points.reshape(-1, first.shape[1]) @ first.T
+        for rows in row_chunks(*channels.shape):
+            for layer in others:
+                channels[rows] = np.maximum(channels[rows], SLOPE * channels[rows]) @ layer.T
+        return channels.reshape(*points.shape[:-1], len(first))
 
     def inverse(self, channels: ArrayLike) -> np.ndarray:
         """The factors behind channels that this network gave."""
@@ -72,7 +74,7 @@ def _rows(data: ArrayLike, name: str, width: int) -> np.ndarray:
 
 def _best_matrix(n_out: int, n_in: int, draws: int, rng: np.random.Generator) -> np.ndarray:
     def best_of(candidates: np.ndarray) -> np.ndarray:
-        return candidates[np.linalg.cond(candidates).argmin()]
+        return candidates[np.linalg.cond(candidates).argmin()].copy()  # a view would keep them all
 
     finalists = []
     for done in range(0, draws, _DRAWS_AT_ONCE):

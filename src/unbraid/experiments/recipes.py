@@ -48,7 +48,10 @@ def _with_the_estimator(
         model.set_params(loss=cell.loss, beta=cell.beta, offsets=cell.offsets)
     model._without = frozenset([cell.without] if cell.without else [])
     count = PAIRS * max(10, cell.n_factors) // 10
-    model.fit_pairs(*(mixing(s).astype(np.float32) for s in process.pairs(count, rng)), shared=True)
+    halves = list(process.pairs(count, rng))
+    for at in (0, 1):  # each replaces its factors, to save memory
+        halves[at] = mixing(halves[at]).astype(np.float32)
+    model.fit_pairs(*halves, shared=True)
 
     def embed(channels: np.ndarray) -> Tensor:
         return model._model.embed(channels, np.arange(len(channels)), side=0)

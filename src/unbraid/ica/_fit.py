@@ -64,7 +64,8 @@ def fit_model(
     # Two modalities have no steps within either, which is what a straightener learns from.
     if preset and len(sides) == 1 and (straightener := recipe.straighten()) is not None:
         frontends = [replace(frontends[0], straightener=straightener.cpu())]
-        objective.sides = inputs = [frontends[0].inputs(sides[0].recordings, device)]
+        inputs.clear()  # the objective has the same list; this frees the old table first
+        inputs.append(frontends[0].inputs(sides[0].recordings, device))
 
     architectures = [
         choose_architecture(preset, one.width, settings.n_components) for one in inputs
@@ -72,12 +73,13 @@ def fit_model(
     with nullcontext() if preset else private_torch_seed(seed, device):
         own = () if preset else settings.encoder
         encoders = [e.to(device) for e in build_encoders(architectures, own, generator)]
-        for encoder, side, rows in zip(encoders, inputs, objective.sample, strict=False):
-            check_encoder(encoder, side(rows[:8]), settings.n_components)
+        for at, encoder in enumerate(encoders):
+            check_encoder(encoder, inputs[at](objective.sample[at][:8]), settings.n_components)
         critic = recipe.fit(encoders)
     bits = objective.evaluate(critic)[0]
     turn = _turn_round_axes(critic, objective, settings)
     sample = objective.halves(critic)
+    inputs.clear()
     model = FactorModel(frontends, architectures, critic.cpu().eval(), np.zeros(len(turn)), turn)
     model, order = _in_standard_form(model, sides[0].recordings, sample)
     betas = np.array(critic.criterion.beta)[order]
@@ -113,8 +115,11 @@ def _in_standard_form(
 ) -> tuple[FactorModel, np.ndarray]:
     """Zero mean, unit variance, slowest first, and a sign that does not depend on the seed."""
     factors = [model.transform(recording) for recording in recordings]
-    joined = np.concatenate(factors, dtype=np.float64)
-    mean, deviation = joined.mean(0), joined.std(0).clip(min=1e-12)
+    chunks = [values[rows] for values in factors for rows in row_chunks(*values.shape)]
+    n_rows = sum(map(len, factors))
+    mean = np.sum([chunk.sum(0, dtype=np.float64) for chunk in chunks], 0) / n_rows
+    variance = np.sum([np.square(chunk - mean).sum(0) for chunk in chunks], 0) / n_rows
+    deviation = np.sqrt(variance).clip(min=1e-12)
     slowness = _axes.correlations(*(half @ model.readout for half in sample))
     order = np.argsort(-slowness, kind="stable")
     # Each factor rises with the channel that it is most correlated with. A rule on its own

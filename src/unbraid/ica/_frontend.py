@@ -122,9 +122,14 @@ class Frontend:
     def inputs(self, recordings: Sequence[np.ndarray], device: torch.device) -> Inputs:
         """Everything that training will ask for, computed once."""
         if self.projection is None:  # whole windows would hold each row many times over
-            rows = replace(self, window=1)._all_windows(recordings)
-            return Inputs(torch.cat(list(rows)).to(device), self.window)
-        return Inputs(torch.cat(list(self._all_windows(recordings))).to(device), 1)
+            source, width, window = replace(self, window=1), len(self.mean), self.window
+        else:
+            source, width, window = self, self.projection.shape[1], 1
+        table, start = torch.empty(sum(map(len, recordings)), width, device=device), 0
+        for chunk in source._all_windows(recordings):
+            table[start : start + len(chunk)] = chunk
+            start += len(chunk)
+        return Inputs(table, window)
 
     def to_tensors(self) -> dict[str, Tensor]:
         tensors = {name: torch.tensor(getattr(self, name)) for name in _ARRAYS}
@@ -164,7 +169,8 @@ def _outlier_limits(
     sample = np.concatenate([recording[::stride] for recording in recordings], dtype=np.float64)
     skipped = min(max(2, len(sample) // 1000), len(sample) // 20)
     places = [skipped, len(sample) - 1 - skipped]
-    usual = np.partition(sample, places, axis=0)[places]
+    sample.partition(places, axis=0)
+    usual = sample[places]
     with np.errstate(over="ignore"):
         span = usual[1] - usual[0]
         wild = (span > 0) & (np.maximum(usual[0] - low, high - usual[1]) > GLITCH * span)

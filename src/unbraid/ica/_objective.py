@@ -55,7 +55,8 @@ class Objective:
 
     def input_halves(self) -> Halves:
         """As many training pairs as fit in a little memory, as the encoders get them."""
-        batch = self.training.sample(2**24 // max(side.width for side in self.sides), self.rng)
+        width = max(64, *(side.width for side in self.sides))
+        batch = self.training.sample(2**24 // width, self.rng)
         first, second = self.sides[0](batch.first), self.sides[-1](batch.second)
         return first.cpu().double().numpy(), second.cpu().double().numpy()
 
