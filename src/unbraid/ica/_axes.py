@@ -30,12 +30,17 @@ def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def slow_directions(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Slow feature analysis: columns are directions of unit variance, slowest first."""
-    covariance, steps = np.atleast_2d(np.cov(np.concatenate([first, second]).T)), first - second
-    shared = covariance - steps.T @ steps / (2 * len(steps))
+    centre = (first.mean(0) + second.mean(0)) / 2
+    covariance = (_gram(first - centre) + _gram(second - centre)) / (2 * len(first) - 1)
+    shared = covariance - _gram(first - second) / (2 * len(first))
     floor = (1e-9 * covariance.diagonal().mean() + 1e-30) * np.eye(len(covariance))
     directions = scipy.linalg.eigh(shared, covariance + floor)[1][:, ::-1]
     variances = np.einsum("ij,ij->j", directions, covariance @ directions)
     return directions / np.sqrt(variances.clip(min=1e-12))
+
+
+def _gram(rows: np.ndarray) -> np.ndarray:
+    return rows.T @ rows
 
 
 def gaussian_information(first: np.ndarray, second: np.ndarray) -> np.ndarray:
