@@ -1,7 +1,6 @@
-"""Reading CSV and other delimited text: which columns are channels, and their numbers."""
+"""Reading CSV and other delimited text: from cells to columns of numbers or of text."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -9,75 +8,72 @@ from pathlib import Path
 
 import numpy as np
 
-from unbraid._checks import quoted
 from unbraid._errors import InputError
-from unbraid.io.stamps import is_number_stamp, is_text_stamp, looks_like_date
-from unbraid.io.table import Chooser, Table, check_distinct, numbered
+from unbraid.io.decoding import read_text
+from unbraid.io.request import Request
+from unbraid.io.sheet import Column, Sheet, numbered
+from unbraid.io.stamps import may_be_stamp
 from unbraid.io.text import MISSING, TRUTH_VALUES, Cells, looks_like_number, split_cells
 
 _CELLS_AT_ONCE = 2**20
 
 
-def read_delimited(path: Path, choose: Chooser, text_as_classes: bool = False) -> Table:
-    cells = split_cells(path)
+def read_delimited(path: Path, request: Request) -> Sheet:
+    return text_sheet(str(path), read_text(path), request)
+
+
+def text_sheet(label: str, text: str, request: Request, delimiter: str | None = None) -> Sheet:
+    cells = split_cells(label, text, delimiter, keep_empty=request.missing == "gap")
     names = cells.header or numbered(cells.width)
-    sample = list(zip(*(row for _, row in cells.sample), strict=True))
-    comma = _has_decimal_commas(path, cells)
-    numeric = [_is_numeric(column) for column in sample]
+    comma, wanted = _has_decimal_commas(label, cells), set(request.named_columns().values())
+    builders = []
+    for at, sample in enumerate(zip(*(row for _, row in cells.sample), strict=True)):
+        numeric = _is_numeric(sample)
+        spelled = names[at] in wanted or may_be_stamp(names[at], at == 0, _numbers(sample, comma))
+        builders.append(_Builder(names[at], numeric, spelled or not numeric, comma))
+
+    lines: list[int] = []
+    while rows := list(islice(cells.rows, max(1, _CELLS_AT_ONCE // cells.width))):
+        parts = zip(*(row for _, row in rows), strict=True)
+        for builder, part in zip(builders, parts, strict=True):
+            builder.add(part, len(lines))
+        lines.extend(line for line, _ in rows)
     # A delimiter at the end of each line makes a column with neither name nor content.
-    blank = [
-        not any(column) and not (cells.header and name)
-        for name, column in zip(names, sample, strict=True)
-    ]
-    columns = [at for at in range(cells.width) if not blank[at]]
-    check_distinct(path, [names[at] for at in columns])
-    chosen = choose(path, [names[at] for at in columns], cells.header is not None)
-
-    def is_stamp(at: int) -> bool:
-        if numeric[at]:
-            return is_number_stamp(names[at], at == 0, _numbers(sample[at], comma))
-        return is_text_stamp(names[at], at == 0, sample[at])
-
-    stamps = [at for at in columns if names[at] not in (chosen or ()) and is_stamp(at)]
-    if chosen is None:
-        channels = [at for at in columns if (numeric[at] or text_as_classes) and at not in stamps]
-    else:
-        channels = [names.index(name) for name in chosen]
-    if not channels:
-        raise InputError(
-            f"{path} has no column of numbers besides time, only {quoted(names)}. Channels go in "
-            "columns, and time steps in rows."
-        )
-    classes = [at for at in channels if text_as_classes and not numeric[at]]
-    values, stamp_cells = _read_columns(path, cells, names, channels, classes, stamps, comma)
-
-    for at, column in zip(stamps, stamp_cells, strict=True):
-        _check_last_stamp(path, names[at], column)
-
-    notes = list(cells.notes)
-    if stamps:
-        notes.append(f"{path}: time or index, not a channel: {quoted(names[at] for at in stamps)}.")
-    used = {*channels, *stamps}
-    if left_out := [names[at] for at in columns if at not in used]:
-        notes.append(f"{path}: left out{'' if chosen else ' as text'}: {quoted(left_out)}.")
-    labels = [(names[at] or "index") if cells.header else f"column_{at}" for at in stamps]
-    return Table(
-        path,
-        values,
-        [names[at] for at in channels] if cells.header else None,
-        dict(zip(labels, stamp_cells, strict=True)),
-        text_channels=[names[at] for at in classes],
-        notes=notes,
-    )
+    columns = [one.finish() for one in builders if one.has_content or (cells.header and one.name)]
+    return Sheet(label, columns, cells.header is not None, None, np.array(lines), notes=cells.notes)
 
 
-def _check_last_stamp(path: Path, name: str, column: np.ndarray) -> None:
-    first, last = (looks_like_number(cell) or looks_like_date(cell) for cell in column[[0, -1]])
-    if first and not last:
-        raise InputError(
-            f"{path}: the last row has {column[-1]!r} in column {name!r}, where the others have a "
-            "time or an index. If it is a row of totals, remove it."
-        )
+class _Builder:
+    """Collects one column, block by block, as numbers, as text or as both."""
+
+    def __init__(self, name: str, numeric: bool, keep_text: bool, comma: bool) -> None:
+        self.name, self.numeric, self.keep_text, self.comma = name, numeric, keep_text, comma
+        self.blocks: list[np.ndarray] = []
+        self.texts: list[str] = []
+        self.fault: tuple[int, str] | None = None
+        self.has_content = self.has_numbers = False
+
+    def add(self, cells: Sequence[str], start: int) -> None:
+        self.has_content = self.has_content or any(cells)
+        if self.numeric:
+            numbers = _numbers(cells, self.comma)
+            self.blocks.append(numbers)
+            finite = np.isfinite(numbers)
+            self.has_numbers = self.has_numbers or bool(finite.any())
+            if self.fault is None:
+                bad = (at for at in np.flatnonzero(~finite) if cells[at].lower() not in MISSING)
+                self.fault = next(((start + int(at), cells[at]) for at in bad), None)
+            if self.keep_text and self.comma:
+                cells = [cell.replace(",", ".") for cell in cells]
+        if self.keep_text:
+            self.texts.extend(cells)
+
+    def finish(self) -> Column:
+        texts = np.array(self.texts, dtype=object) if self.keep_text else None
+        # A column of remarks can be empty for longer than the sample.
+        if texts is not None and (not self.numeric or (self.fault and not self.has_numbers)):
+            return Column(self.name, texts)
+        return Column(self.name, np.concatenate(self.blocks), texts, self.fault)
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:
@@ -87,21 +83,26 @@ def _is_numeric(cells: Sequence[str]) -> bool:
     return numbers >= len(filled) / 2
 
 
-def _has_decimal_commas(path: Path, cells: Cells) -> bool:
+def _has_decimal_commas(label: str, cells: Cells) -> bool:
     marked = [
         (line, cell)
         for line, row in cells.sample
         for cell in row
-        if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell)
+        if "," in cell and re.fullmatch(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?", cell)
     ]
     could_be_thousands = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in marked)
     if marked and could_be_thousands and cells.delimiter != ";":
         line, cell = marked[0]
         raise InputError(
-            f"{path}, line {line}: the comma in {cell!r} could mark decimals or thousands. Save "
+            f"{label}, line {line}: the comma in {cell!r} could mark decimals or thousands. Save "
             "the file with decimal points and without separators of thousands."
         )
-    return bool(marked)
+    return bool(marked) or (cells.delimiter == ";" and not _has_points(cells))
+
+
+def _has_points(cells: Cells) -> bool:
+    """Between semicolons, whole numbers at the top say nothing against commas further down."""
+    return any("." in cell and looks_like_number(cell) for _, row in cells.sample for cell in row)
 
 
 def _number(cell: str, comma: bool) -> float:
@@ -110,75 +111,17 @@ def _number(cell: str, comma: bool) -> float:
         return TRUTH_VALUES[cell.lower()]
     if "_" in cell or (comma and "." in cell):  # 1_000, or 1.000 beside decimal commas
         return np.nan
+    plain = (cell.replace(",", ".") if comma else cell).replace("\u2212", "-")
     try:
-        return float((cell.replace(",", ".") if comma else cell).replace("\u2212", "-"))
+        return float(plain.replace("D", "E"))  # Fortran's exponent
     except ValueError:
         return np.nan
 
 
 def _numbers(cells: Sequence[str], comma: bool) -> np.ndarray:
-    if not comma and "_" not in "".join(cells):
+    joined = "".join(cells)
+    if "_" not in joined and not (comma and "." in joined):
+        plain = (cell.replace(",", ".") for cell in cells) if comma else cells
         with suppress(ValueError):
-            return np.fromiter(map(float, cells), np.float64, len(cells))
+            return np.fromiter(map(float, plain), np.float64, len(cells))
     return np.array([_number(cell, comma) for cell in cells])
-
-
-def _class_numbers(cells: Sequence[str], seen: dict[str, int]) -> np.ndarray:
-    """Texts that look the same are one class. NaN for a missing one, but "none" is a class."""
-
-    def number(cell: str) -> float:
-        if cell.lower() in MISSING and cell.lower() != "none":
-            return np.nan
-        return seen.setdefault(" ".join(unicodedata.normalize("NFKC", cell).split()), len(seen))
-
-    return np.array([number(cell) for cell in cells])
-
-
-def _read_columns(
-    path: Path,
-    cells: Cells,
-    names: list[str],
-    channels: list[int],
-    classes: list[int],
-    stamps: list[int],
-    comma: bool,
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The channels as numbers, and the stamps as the text that the file has.
-
-    The texts in the channels ``classes`` are numbered in the order in which they first appear.
-    """
-    seen: dict[int, dict[str, int]] = {at: {} for at in classes}
-
-    def numbers(at: int, column: Sequence[str]) -> np.ndarray:
-        if at not in seen:
-            return _numbers(column, comma)
-        return _class_numbers(column, seen[at])
-
-    blocks = []
-    texts: list[list[str]] = [[] for _ in stamps]
-    while rows := list(islice(cells.rows, max(1, _CELLS_AT_ONCE // cells.width))):
-        columns = list(zip(*(row for _, row in rows), strict=True))
-        block = np.column_stack([numbers(at, columns[at]) for at in channels])
-        if not np.isfinite(block).all():
-            row, place = np.argwhere(~np.isfinite(block))[0]
-            raise _bad_cell(
-                path, rows[row][0], names[channels[place]], columns[channels[place]][row]
-            )
-        blocks.append(block)
-        for text, at in zip(texts, stamps, strict=True):
-            is_number = comma and np.isfinite(_numbers(columns[at], comma)).all()
-            text.extend(
-                [cell.replace(",", ".") for cell in columns[at]] if is_number else columns[at]
-            )
-    return np.concatenate(blocks), [np.array(text, dtype=object) for text in texts]
-
-
-def _bad_cell(path: Path, line: int, name: str, cell: str) -> InputError:
-    if cell.lower() in MISSING:
-        cause, remedy = f"the value is missing ({cell or 'empty'})", "Fill it in"
-    else:
-        cause, remedy = f"{cell[:40]!r} is not a plain, finite number", "Correct it"
-    return InputError(
-        f"{path}, line {line}, column {name!r}: {cause}. {remedy}, split the file there, or choose "
-        "other channels with --columns."
-    )

@@ -2,66 +2,77 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
-from unbraid.io.arrays import read_npy, read_npz
-from unbraid.io.delimited import read_delimited
-from unbraid.io.table import Chooser, Table
+from unbraid.io.request import Request
+from unbraid.io.table import Table, make_table
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+# A reader's module is imported only for a file of its kind.
+_READERS = {
+    "delimited.read_delimited": (".csv", ".tsv", ".tab", ".txt", ".dat", ".colvar", ".xvg", ".gz"),
+    "workbook.read_workbook": (".xlsx", ".xlsm"),
+    "parquet.read_parquet": (".parquet", ".pq"),
+    "numpy_files.read_npy": (".npy",),
+    "numpy_files.read_npz": (".npz",),
+    "hdf5.read_hdf5": (".h5", ".hdf5", ".hdf", ".nwb"),
+    "matlab.read_matlab": (".mat",),
+    "audio.read_audio": (".wav", ".flac"),
+}
+_BY_SUFFIX = {suffix: reader for reader, suffixes in _READERS.items() for suffix in suffixes}
+_ARCHIVES = ("numpy_files.read_npz", "hdf5.read_hdf5", "matlab.read_matlab")
 
 
-def read_table(
-    path: Path,
-    choose: Chooser,
-    key: str | None = None,
-    lengths: str | None = None,
-    text_as_classes: bool = False,
-) -> Table:
-    suffix = path.suffix.lower()
+def takes_key(path: Path) -> bool:
+    return _BY_SUFFIX.get(path.suffix.lower()) in (*_ARCHIVES, "workbook.read_workbook")
+
+
+def read_table(path: Path, request: Request) -> Table:
     if not path.is_file():
         state = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {state}. Check the path.")
-    if suffix == ".npz":
-        return read_npz(path, choose, key, lengths)
-    if suffix not in (".npy", *TEXT_SUFFIXES):
+    # Simulation programs write tables under names such as COLVAR and COLVAR.1.
+    suffix = path.suffix.lower() if path.suffix.lstrip(".0123456789") else ".txt"
+    if suffix not in _BY_SUFFIX:
         raise InputError(
-            f"{path}: cannot read this type of file. Save it as .npy, .npz or delimited text "
-            f"({', '.join(TEXT_SUFFIXES)})."
+            f"{path}: cannot read this type of file. Save it as one of {', '.join(_BY_SUFFIX)}."
         )
-    return (
-        read_npy(path, choose)
-        if suffix == ".npy"
-        else read_delimited(path, choose, text_as_classes)
-    )
+    module, function = _BY_SUFFIX[suffix].split(".")
+    read = getattr(import_module(f"unbraid.io.{module}"), function)
+    return make_table(path, read(path, request), request)
 
 
-def read_tables(
-    paths: Sequence[Path],
-    choose: Chooser,
-    key: str | None,
-    lengths: str | None,
-    text_as_classes: bool = False,
-) -> list[Table]:
+def read_tables(paths: Sequence[Path], request: Request) -> list[Table]:
     """Several files with the same channels, which are matched by name where they have names."""
-    if (key or lengths) and all(path.suffix.lower() != ".npz" for path in paths):
+    if request.key and not any(map(takes_key, paths)):
         raise InputError(
-            f"--key and --lengths name arrays in an .npz file, but {paths[0]} is none. "
-            "Leave them out; --columns chooses columns."
+            f"--key names an array or a worksheet, but {paths[0]} holds just one table. Leave it "
+            "out; --columns chooses columns."
         )
-    first, *others = (read_table(path, choose, key, lengths, text_as_classes) for path in paths)
+    if request.lengths and all(_BY_SUFFIX.get(p.suffix.lower()) not in _ARCHIVES for p in paths):
+        raise InputError(
+            f"--lengths names an array, but {paths[0]} holds just one table. Leave it out; "
+            "--group splits a table into recordings."
+        )
+    first, *others = (read_table(path, request) for path in paths)
     return [first, *(_like(first, other) for other in others)]
 
 
 def _like(first: Table, other: Table) -> Table:
+    if first.rate and other.rate and first.rate != other.rate:
+        raise InputError(
+            f"{first.path} has {first.rate} samples a second and {other.path} has {other.rate}. "
+            "Resample them to one rate."
+        )
     if first.channels is None and other.channels is None:
         if first.values.shape[1] == other.values.shape[1]:
             return other
     elif first.channels and other.channels and set(first.channels) == set(other.channels):
-        order = [other.channels.index(name) for name in first.channels]
-        return replace(other, values=other.values[:, order], channels=first.channels)
+        places = {name: at for at, name in enumerate(other.channels)}
+        order = [places[name] for name in first.channels]
+        return replace(other, values=other.values[:, order], labels=first.channels)
 
     def describe(table: Table, against: Table) -> str:
         own = [name for name in table.channels or () if name not in (against.channels or ())]

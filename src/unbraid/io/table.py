@@ -1,88 +1,152 @@
-"""What a reader finds in a file, and the choice of channels among its columns."""
+"""A file as the commands use it: channels, recordings, and the columns to carry along."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+import unicodedata
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from unbraid._checks import quoted
+from unbraid._checks import quoted, row_chunks
 from unbraid._errors import InputError
-
-# From a file's column names, and whether the file itself gave them: the columns to use as channels,
-# or None to leave the choice to the reader.
-Chooser = Callable[[Path, Sequence[str], bool], list[str] | None]
+from unbraid.io.request import NO_TIME, Request
+from unbraid.io.roles import Roles, assign_roles, flagged_columns
+from unbraid.io.sheet import Column, Sheet
+from unbraid.io.stamps import looks_like_date
+from unbraid.io.text import MISSING, looks_like_number
+from unbraid.io.timeline import Timeline, break_at_jumps, by_groups
 
 
 @dataclass(frozen=True)
 class Table:
-    """The channels of one file."""
+    """Every array here has the file's rows, in the file's order."""
 
     path: Path
-    values: np.ndarray  # (rows, channels), finite
-    channels: list[str] | None  # None if the file names none
-    stamps: dict[str, np.ndarray] = field(default_factory=dict)  # time and index columns
-    lengths: list[int] | None = None  # if the file holds several recordings, end to end
-    key: str | None = None  # the array's name within the file
-    text_channels: list[str] = field(default_factory=list)  # their classes are numbered
-    notes: list[str] = field(default_factory=list)  # what the user should know of the reading
+    values: np.ndarray  # (rows, channels); finite, or NaN where missing if that was allowed
+    labels: list[str]  # of the channels: their names, or their places in a file that names none
+    named: bool
+    stamps: dict[str, np.ndarray]  # the group, time and index columns
+    timeline: Timeline
+    left_out: dict[str, str]  # the reason, under the column's name
+    n_missing: int  # rows
+    colours: np.ndarray | None  # the column for --color-by
+    key: str | None  # of the array or worksheet within the file
+    rate: int | None  # rows a second, for sound
+    text_channels: list[str]  # their classes are numbered
+    notes: list[str]  # what the user should know of the reading
 
-    def recordings(self) -> list[np.ndarray]:
-        return (
-            np.split(self.values, np.cumsum(self.lengths)[:-1]) if self.lengths else [self.values]
+    @property
+    def channels(self) -> list[str] | None:
+        return self.labels if self.named else None
+
+
+def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
+    flagged = flagged_columns(sheet, request)
+    timeline = by_groups(sheet, flagged.get("--group"))
+    roles = assign_roles(sheet, request, flagged, timeline.order)
+    for column in roles.stamps:
+        _check_last_stamp(sheet, column)
+    values = _values(sheet, roles.channels, request)
+    n_missing = _count_missing(sheet, roles.channels, values, request)
+    if request.time != NO_TIME and not request.scoring:
+        break_at_jumps(sheet, timeline, roles.stamps, request)
+
+    carried = [flagged["--group"]] if "--group" in flagged else []
+    stamps = {_title(sheet, column): column.shown for column in carried + roles.stamps}
+    notes = [*sheet.notes, *_notes(sheet, roles), *timeline.notes]
+    if n_missing:
+        notes.append(f"{sheet.label}: {n_missing} rows have missing values, and are left empty.")
+    return Table(
+        path,
+        values,
+        [column.name for column in roles.channels],
+        sheet.named,
+        stamps,
+        timeline,
+        roles.left_out,
+        n_missing,
+        flagged["--color-by"].values if "--color-by" in flagged else None,
+        sheet.key,
+        sheet.rate,
+        [column.name for column in roles.channels if not column.is_numeric],
+        notes,
+    )
+
+
+def _title(sheet: Sheet, column: Column) -> str:
+    return (column.name or "index") if sheet.named or column.beside else f"column_{column.name}"
+
+
+def _notes(sheet: Sheet, roles: Roles) -> list[str]:
+    notes = []
+    if roles.stamps:
+        names = quoted(column.name for column in roles.stamps)
+        notes.append(f"{sheet.label}: time or index, not a channel: {names}.")
+    for reason in dict.fromkeys(roles.left_out.values()):
+        names = quoted(name for name, why in roles.left_out.items() if why == reason)
+        notes.append(f"{sheet.label}: left out ({reason}): {names}.")
+    return notes
+
+
+def _check_last_stamp(sheet: Sheet, column: Column) -> None:
+    ends = [str(cell) for cell in column.shown[[0, -1]]]
+    first, last = (looks_like_number(cell) or looks_like_date(cell) for cell in ends)
+    if first and not last and ends[1].lower() not in {*MISSING, "nat"}:
+        raise InputError(
+            f"{sheet.label}: the last row has {ends[1]!r} in column {column.name!r}, where the "
+            "others have a time or an index. If it is a row of totals, remove it."
         )
 
 
-def by_patterns(patterns: Sequence[str]) -> Chooser:
-    """Columns that match a name or a pattern such as ``d_*``, in the file's order."""
-
-    def matches(name: str, pattern: str) -> bool:
-        return name == pattern or fnmatchcase(name, pattern)
-
-    def choose(path: Path, names: Sequence[str], named: bool) -> list[str] | None:
-        if not patterns:
-            return None
-        parts = [
-            part.strip()
-            for pattern in patterns
-            for part in ([pattern] if pattern in names else pattern.split(","))
-        ]
-        for part in parts:
-            if not any(matches(name, part) for name in names):
-                raise InputError(
-                    f"{path}: no column matches --columns {part!r}. It has {quoted(names)}."
-                )
-        return [name for name in names if any(matches(name, part) for part in parts)]
-
-    return choose
+def _values(sheet: Sheet, channels: list[Column], request: Request) -> np.ndarray:
+    if sheet.matrix is not None:
+        own = sheet.columns[: sheet.matrix.shape[1]]
+        if [column.name for column in channels] == [column.name for column in own]:
+            return sheet.matrix  # which may be mapped from the file
+    faults = [(column.fault, column.name) for column in channels if column.fault]
+    if not request.text_as_classes:
+        faults += [((0, str(c.values[0])), c.name) for c in channels if not c.is_numeric]
+    if faults:
+        (row, cell), name = min(faults)
+        raise InputError(
+            f"{sheet.place(row, name)}: {cell[:40]!r} is not a plain, finite number. Correct it, "
+            "or leave the column out with --drop."
+        )
+    return np.column_stack([c.values if c.is_numeric else _classes(c.values) for c in channels])
 
 
-def by_names(wanted: Sequence[str], otherwise: Chooser) -> Chooser:
-    """A model's channels, in its order, from any file that names its columns."""
+def _classes(cells: np.ndarray) -> np.ndarray:
+    """Numbered as they first appear. Texts that look the same are one class, and "none" is one."""
+    seen: dict[str, int] = {}
 
-    def choose(path: Path, names: Sequence[str], named: bool) -> list[str] | None:
-        if not named:
-            return otherwise(path, names, named)
-        present = set(names)
-        missing = [name for name in wanted if name not in present]
-        if missing:
+    def number(cell: str) -> float:
+        if cell.lower() in MISSING and cell.lower() != "none":
+            return np.nan
+        return seen.setdefault(" ".join(unicodedata.normalize("NFKC", cell).split()), len(seen))
+
+    return np.array([number(str(cell)) for cell in cells])
+
+
+def _count_missing(
+    sheet: Sheet, channels: list[Column], values: np.ndarray, request: Request
+) -> int:
+    count = 0
+    for rows in row_chunks(*values.shape) if values.dtype.kind == "f" else ():
+        chunk = values[rows]
+        refused = np.isinf(chunk) if request.missing == "gap" else ~np.isfinite(chunk)
+        if refused.any():
+            row, at = divmod(int(refused.argmax()), values.shape[1])
+            place = sheet.place(rows.start + row, channels[at].name)
+            if np.isinf(chunk[row, at]):
+                raise InputError(f"{place}: the value is infinite. Correct it, or make it NaN.")
+            remedy = "" if request.scoring else ", or break the recording there with --missing gap"
             raise InputError(
-                f"{path} lacks the channels {quoted(missing)}, which the model needs. Its columns "
-                f"are {quoted(names)}. Rename them to match, or give another file."
+                f"{place}: the value is missing (empty or NaN). Fill it in, choose other channels "
+                f"with --columns{remedy}."
             )
-        return list(wanted)
-
-    return choose
-
-
-def numbered(count: int) -> list[str]:
-    """What `--columns` calls the columns of a file that names none."""
-    return [str(position) for position in range(count)]
-
-
-def check_distinct(path: Path, names: Sequence[str]) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise InputError(f"{path} has several columns named {quoted(repeated)}. Rename them.")
+        count += int(np.isnan(chunk).any(1).sum())
+    if count == len(values):
+        raise InputError(
+            f"{sheet.label}: every row has a missing value. Leave out the channels that have many "
+            "with --drop."
+        )
+    return count

@@ -1,29 +1,24 @@
-"""From the bytes of a delimited text file to its header and its rows of cells."""
+"""From the text of a delimited file to its header and its rows of cells."""
 
-import codecs
 import csv
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 
 from unbraid._errors import InputError
-from unbraid.io.stamps import looks_like_date
+from unbraid._limits import LONGEST_LINE, check_channels
+from unbraid.io.stamps import LONGEST_VALUE, looks_like_date
 
 Row = tuple[int, list[str]]  # the line number, from 1, and the cells
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 # A comma comes after those that are found beside decimal commas, and a space after all.
 _DELIMITERS = "\t;|, "
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 2**17
+_LONGEST_PREAMBLE = 100_000  # lines
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# A spreadsheet's error, such as #N/A, is a cell and not a comment.
+_COMMENT = re.compile(r"#(?!([A-Z/0]+[!?]|N/A)$)|(%+|//|@|@TYPE)(\s|$)")
 _NUMBER_LIKE = re.compile(r"[-+\u2212($€£ ]*[.,]?\d[\d.,'\s]*([eEdD][-+]?\d+)?[-%)$€£ ]*")
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 MISSING = {"", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "?", "-", "."}
@@ -41,66 +36,71 @@ class Cells:
 
 def looks_like_number(cell: str) -> bool:
     """True also for spellings that are refused later, such as 1'000 or 5 %."""
-    return _NUMBER_LIKE.fullmatch(cell) is not None and not looks_like_date(cell)
+    short = len(cell) <= LONGEST_VALUE
+    return short and _NUMBER_LIKE.fullmatch(cell) is not None and not looks_like_date(cell)
 
 
-def split_cells(path: Path) -> Cells:
-    text = _decode(path)
-    delimiter = _find_delimiter(path, text)
-    rows = _rows(path, text, delimiter)
-    top = list(islice(rows, _SAMPLE_ROWS))
+def split_cells(label: str, text: str, delimiter: str | None, keep_empty: bool) -> Cells:
+    """With ``keep_empty``, a line of delimiters alone between rows of data is a row too."""
+    delimiter = delimiter or _find_delimiter(label, text)
+    top = _top(_rows(label, text, delimiter))
     body = [row for row in top if not _is_comment(row)]
     if not body:
-        raise InputError(f"{path} has no rows. It should have a row for each time step.")
+        raise InputError(f"{label} has no rows. It should have a row for each time step.")
     width = _commonest_width(body)
+    check_channels(label, width)
     start = _first_data_row(body, width)
     if start is None:
-        raise InputError(f"{path} has no rows of numbers. It should have one for each time step.")
-    header, notes = _find_header(path, [r for r in top if r[0] < body[start][0]], width, delimiter)
-    data = (row for row in chain(body[start:], rows) if not _is_comment(row))
-    checked = _same_width(path, data, width)
-    sample = list(islice(checked, _SAMPLE_ROWS))
-    return Cells(header, width, delimiter, sample, chain(sample, checked), notes)
+        raise InputError(f"{label} has no rows of numbers. It should have one for each time step.")
+    first_line = body[start][0]
+    header, notes = _find_header(label, [r for r in top if r[0] < first_line], width, delimiter)
+    rows = _data_rows(label, _rows(label, text, delimiter), first_line, width, keep_empty, notes)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    return Cells(header, width, delimiter, sample, chain(sample, rows), notes)
 
 
-def _decode(path: Path) -> str:
-    content = path.read_bytes()
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        # Windows' Western encoding, which agrees with Latin-1 on every letter.
-        text = content.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8, .npy or .npz.")
-    return text
+def _lines(label: str, text: str, delimiter: str) -> Iterator[str]:
+    for number, found in enumerate(_LINE.finditer(text), start=1):
+        if found.end() - found.start() > LONGEST_LINE:
+            raise InputError(
+                f"{label}, line {number} is past the limit of {LONGEST_LINE:,} characters. Time "
+                "must run down the rows."
+            )
+        line = found[0].rstrip("\r\n")
+        if line.startswith("#"):  # a lone quotation mark would swallow the lines after it
+            line = line.replace('"', "")
+        yield (line.replace("\t", " ").strip() if delimiter == " " else line) + "\n"
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    # A comment may hold a lone quotation mark, which would swallow the lines after it.
-    lines = (
-        line.replace('"', "") if line.startswith("#") else line
-        for line in io.StringIO(text, newline=None)
-    )
-    if delimiter == " ":
-        lines = (line.strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _rows(label: str, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(_lines(label, text, delimiter), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            stripped = [cell.strip(" \t\n\xa0\x1a") for cell in cells]
-            if any(stripped):
-                yield reader.line_num, stripped
+            yield reader.line_num, [cell.strip(" \t\n\xa0\x1a") for cell in cells]
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Look for an unclosed quotation mark."
+            f"{label}, line {reader.line_num}: {error}. Look for an unclosed quotation mark, or "
+            "a line past the limit on its length."
         ) from None
 
 
-def _find_delimiter(path: Path, text: str) -> str:
+def _top(rows: Iterator[Row]) -> list[Row]:
+    """The first rows that have content, and the comments among them."""
+    top, n_rows, n_cells = [], 0, 0
+    for row in islice(rows, _LONGEST_PREAMBLE):
+        if any(row[1]):
+            top.append(row)
+            n_rows, n_cells = n_rows + (not _is_comment(row)), n_cells + len(row[1])
+            if n_rows == _SAMPLE_ROWS or (n_cells > _SAMPLE_CELLS and n_rows > 4):
+                break
+    return top
+
+
+def _find_delimiter(label: str, text: str) -> str:
     """The first that cuts most rows into the same number of cells, a number among them."""
     for delimiter in _DELIMITERS:
         try:
-            top = list(islice(_rows(path, text[: 2**22], delimiter), _SAMPLE_ROWS))
+            top = _top(_rows(label, text, delimiter))
         except InputError:
             continue
         rows = [row for row in top if not _is_comment(row)]
@@ -117,8 +117,10 @@ def _commonest_width(rows: list[Row]) -> int:
 
 
 def _is_comment(row: Row) -> bool:
-    # A spreadsheet's error, such as #N/A, is a cell and not a comment.
-    return row[1][0].startswith("#") and not re.fullmatch(r"#([A-Z/0]+[!?]|N/A|#+)", row[1][0])
+    first, rest = row[1][0], row[1][1:]
+    # A spreadsheet shows a number that is too wide as ####.
+    too_wide = len(first) > 2 and not first.strip("#") and rest and all(map(_is_value, rest))
+    return _COMMENT.match(first) is not None and not too_wide
 
 
 def _first_data_row(rows: list[Row], width: int) -> int | None:
@@ -161,29 +163,45 @@ def _counts_columns(cells: list[str], typical: list[str]) -> bool:
 
 
 def _find_header(
-    path: Path, above: list[Row], width: int, delimiter: str
+    label: str, above: list[Row], width: int, delimiter: str
 ) -> tuple[list[str] | None, list[str]]:
     """The first line above the data that names all columns; a units row may follow it."""
     plain = [row for row in above if not _is_comment(row)]
     chosen = next((row for row in plain if _names_columns(row[1], width)), None)
     if chosen is None and plain and len(plain[-1][1]) == width - 1 > 1:
         chosen = plain[-1][0], ["", *plain[-1][1]]  # R names no column of row names
-    if chosen is None and above and _is_comment(above[-1]):
-        first, *rest = above[-1][1]
-        names = [name for name in [first.lstrip("#! ")] if name] + rest
-        names = names[1:] if names[:1] == ["FIELDS"] else names
-        chosen = (above[-1][0], names) if len(names) == width else None
+    commented = _commented_header([row for row in above if _is_comment(row)], width)
+    # Below a header behind #, a line in brackets holds the units.
+    if commented and (chosen is None or _is_units(chosen[1])):
+        chosen = commented
     if chosen is None and plain:
         line, cells = plain[-1]
         raise InputError(
-            f"{path}, line {line}: {delimiter.join(cells)[:60]!r} is neither data nor a header "
+            f"{label}, line {line}: {delimiter.join(cells)[:60]!r} is neither data nor a header "
             f"for the {width} columns below. Name each column, or put # before the line."
         )
     skipped = [str(line) for line, _ in plain if chosen is None or line != chosen[0]]
-    notes = [f"{path}: skipped line {', '.join(skipped)} above the data."] if skipped else []
+    notes = [f"{label}: skipped line {', '.join(skipped)} above the data."] if skipped else []
     if chosen is not None and any(map(looks_like_number, chosen[1])):
-        notes.append(f"{path}: line {chosen[0]} has numbers, but is taken as the header.")
+        notes.append(f"{label}: line {chosen[0]} has numbers, but is taken as the header.")
     return None if chosen is None else chosen[1], notes
+
+
+def _commented_header(comments: list[Row], width: int) -> Row | None:
+    """PLUMED's ``#! FIELDS``, or else the last comment, leaving aside rules and units."""
+    candidates = []
+    for line, (first, *rest) in comments:
+        names = [name for name in [re.sub(r"^(#+!?|%+|//)\s*", "", first)] if name] + rest
+        words = " ".join(names).split()
+        if words[:1] == ["FIELDS"] and len(words) == width + 1:
+            return line, words[1:]
+        if not _is_units(names):
+            candidates.append((line, names))
+    return candidates[-1] if candidates and len(candidates[-1][1]) == width else None
+
+
+def _is_units(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"[-=_*#]*|\[.*\]|\(.*\)", cell) for cell in cells)
 
 
 def _names_columns(cells: list[str], width: int) -> bool:
@@ -191,11 +209,32 @@ def _names_columns(cells: list[str], width: int) -> bool:
     return len(cells) == width and sum(map(bool, cells)) > width / 2 - (cells[0] == "")
 
 
-def _same_width(path: Path, rows: Iterator[Row], width: int) -> Iterator[Row]:
+def _data_rows(
+    label: str, rows: Iterator[Row], first_line: int, width: int, keep_empty: bool, notes: list[str]
+) -> Iterator[Row]:
+    """Adds to ``notes`` as it goes."""
+    empty: list[int] = []
+    warned = False
     for line, cells in rows:
+        if line < first_line:
+            continue
+        if not any(cells):
+            empty += [line] * (len(cells) == width)
+            continue
+        if _is_comment((line, cells)):
+            continue
         if len(cells) < width or any(cells[width:]):
             raise InputError(
-                f"{path}, line {line} has {len(cells)} cells where the others have {width}. "
+                f"{label}, line {line} has {len(cells)} cells where the others have {width}. "
                 "Complete or remove the line."
             )
+        if empty and keep_empty:
+            yield from ((number, [""] * width) for number in empty)
+        elif empty and not warned:
+            warned = True
+            notes.append(
+                f"{label}: skipped rows of empty cells, the first in line {empty[0]}. If they "
+                "stand for missing values, add --missing gap."
+            )
+        empty.clear()
         yield line, cells[:width]

@@ -1,0 +1,107 @@
+"""Choosing the table, and what goes with it, in a file of several named arrays."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid._checks import check_lengths
+from unbraid._errors import InputError
+from unbraid._limits import check_declared
+from unbraid.io.request import Request
+from unbraid.io.sheet import Sheet, array_sheet, as_text, check_table_shape, typed_column
+from unbraid.io.stamps import is_time_name
+
+_LISTED = 30
+
+
+class Entry(NamedTuple):
+    """An array as its file declares it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    load: Callable[[], np.ndarray]
+
+
+def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> Sheet:
+    """Names are paths with slashes. Arrays beside the table give column names, time and groups."""
+    key = _only_table(path, entries) if request.key is None else _find(path, entries, request.key)
+    label, shape = f"{path}, array {key!r}", entries[key].shape
+    folder = posixpath.dirname(key)
+    beside = {posixpath.basename(n): n for n in entries if posixpath.dirname(n) == folder}
+
+    def load(name: str) -> np.ndarray:
+        entry = entries[name]
+        size = path.stat().st_size
+        check_declared(f"{path}, array {name!r}", entry.shape, entry.dtype.itemsize, size)
+        return entry.load()
+
+    if len(shape) > 0:  # objects are refused for what they are, whatever their shape
+        check_table_shape(label, shape)
+    names, titles = None, entries.get(beside.get("columns", ""))
+    if titles and len(shape) == 2 and titles.shape == shape[1:] and titles.dtype.kind in "SU":
+        names = [as_text(name).strip() for name in load(beside["columns"]).tolist()]
+    sheet = array_sheet(label, load(key), names)
+
+    own = {column.name for column in sheet.columns}
+    extras = {
+        short: name
+        for short, name in beside.items()
+        if name != key and is_time_name(short) and entries[name].shape == shape[:1]
+    }
+    for flag, wanted in request.named_columns().items():
+        name = beside.get(wanted, wanted.strip("/"))
+        if wanted not in own and name in entries:
+            if entries[name].shape not in (shape[:1], (shape[0], 1)):
+                raise InputError(
+                    f"{path}: {flag} needs one value for each of the {shape[0]} rows, but "
+                    f"{name!r} has shape {entries[name].shape}. Name another array."
+                )
+            extras[wanted] = name
+    columns = [
+        replace(typed_column(label, short, load(name).ravel()), beside=True)
+        for short, name in extras.items()
+        if short not in own
+    ]
+
+    lengths, notes = None, []
+    if request.lengths is not None:
+        name = _find(path, entries, beside.get(request.lengths, request.lengths), "--lengths")
+        lengths = check_lengths(load(name), shape[0], f"{path}: {name!r}")
+    elif "lengths" in beside:
+        notes.append(
+            f"{path} is read as one recording. If its array 'lengths' splits it into several, "
+            "add --lengths lengths."
+        )
+    return replace(sheet, columns=sheet.columns + columns, lengths=lengths, key=key, notes=notes)
+
+
+def _find(path: Path, entries: Mapping[str, Entry], wanted: str, flag: str = "--key") -> str:
+    """Also by MATLAB's ``struct.field``, and by the NWB series that holds the data."""
+    bare = wanted.strip("/")
+    for name in (wanted, bare, bare.replace(".", "/"), f"{bare}/data"):
+        if name in entries:
+            return name
+    raise InputError(f"{path} has no array {wanted!r} for {flag}. {_listing(entries)}")
+
+
+def _only_table(path: Path, entries: Mapping[str, Entry]) -> str:
+    tables = [
+        name
+        for name, (shape, dtype, _) in entries.items()
+        if dtype.kind in "OV" or (len(shape) > 1 and shape[1:] != (1,) and dtype.kind not in "SU")
+    ]
+    candidates = tables or list(entries)
+    if len(candidates) != 1:
+        raise InputError(f"{path}: say which array to read with --key. {_listing(entries)}")
+    return candidates[0]
+
+
+def _listing(entries: Mapping[str, Entry]) -> str:
+    largest = sorted(entries, key=lambda name: -np.prod(entries[name].shape, dtype=float))
+    described = [f"{name!r} {entries[name].shape}" for name in largest[:_LISTED]]
+    rest = f" and {len(entries) - _LISTED} smaller ones" if len(entries) > _LISTED else ""
+    return f"It holds {', '.join(described) or 'no plain array'}{rest}."

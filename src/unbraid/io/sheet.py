@@ -1,0 +1,106 @@
+"""What every reader gives: a file's columns, before it is settled which are channels."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from unbraid._checks import as_real_array
+from unbraid._errors import InputError
+from unbraid._limits import check_channels
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    values: np.ndarray  # real numbers with NaN where missing, datetime64, or objects that are text
+    spelled: np.ndarray | None = None  # the numbers as the file has them
+    fault: tuple[int, str] | None = None  # the first row with something that is no number
+    is_index: bool = False  # the file says that it labels the rows
+    beside: bool = False  # an array of its own next to the table, so never a channel
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.dtype.kind in "biuf"
+
+    @property
+    def shown(self) -> np.ndarray:
+        return self.values if self.spelled is None else self.spelled
+
+
+@dataclass(frozen=True)
+class Sheet:
+    label: str  # in messages
+    columns: list[Column]
+    named: bool  # False if the columns are merely numbered
+    matrix: np.ndarray | None = None  # what the first columns are views of
+    lines: np.ndarray | None = None  # each row's line in a text file
+    lengths: list[int] | None = None
+    key: str | None = None  # of the array or worksheet within the file
+    rate: int | None = None  # rows a second, for sound
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, row: int, column: str) -> str:
+        where = f"row {row} (counting from 0)" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.label}, {where}, column {column!r}"
+
+
+def numbered(count: int) -> list[str]:
+    """What the flags call the columns of a file that names none."""
+    return [str(position) for position in range(count)]
+
+
+def check_table_shape(label: str, shape: Sequence[int]) -> None:
+    if len(shape) not in (1, 2) or min(shape) < 1:
+        raise InputError(
+            f"{label} has shape {tuple(shape)}, but must be (time, channels) and not empty. Join "
+            "trials end to end in an .npz file, and give their lengths with --lengths."
+        )
+    check_channels(label, shape[1] if len(shape) == 2 else 1)
+
+
+def array_sheet(label: str, array: np.ndarray, names: Sequence[str] | None = None) -> Sheet:
+    """From (time, channels), from one channel, or from records with a field for each column."""
+    check_table_shape(label, array.shape)
+    if array.dtype.names and array.ndim == 1:
+        return Sheet(label, [typed_column(label, n, array[n]) for n in array.dtype.names], True)
+    matrix = as_real_array(array, label).reshape(len(array), -1)
+    labels = names or numbered(matrix.shape[1])
+    columns = [Column(name, values) for name, values in zip(labels, matrix.T, strict=True)]
+    return Sheet(label, columns, names is not None, matrix)
+
+
+def typed_column(label: str, name: str, values: np.ndarray) -> Column:
+    if values.ndim != 1 or values.dtype.kind in "cV":
+        raise InputError(
+            f"{label}: {name!r} has no single real number or text for each row. Split it into "
+            "columns that have."
+        )
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
+    elif values.dtype.kind in "OSU":
+        values = np.array([as_text(cell) for cell in values.tolist()], dtype=object)
+    return Column(name, values)
+
+
+def as_text(cell: object) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return "" if cell is None else str(cell)
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Around another library's reader, which may answer a damaged file with any exception."""
+    path.open("rb").close()  # the usual error for a file that may not be read
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"{path} is damaged or is no {kind} file ({cause}). Copy or save it again."
+        ) from None
