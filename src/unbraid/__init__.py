@@ -7,24 +7,33 @@ from unbraid._errors import DivergenceError, InputError, UnbraidWarning
 from unbraid._version import __version__
 
 if TYPE_CHECKING:
-    from unbraid import datasets, losses, metrics
+    from unbraid import datasets, losses, metrics, plots
     from unbraid._load import load
+    from unbraid.diagnosis import Diagnosis, diagnose
     from unbraid.ica import ContrastiveICA
 
 __all__ = [
     "ContrastiveICA",
+    "Diagnosis",
     "DivergenceError",
     "InputError",
     "UnbraidWarning",
     "__version__",
     "datasets",
+    "diagnose",
     "load",
     "losses",
     "metrics",
+    "plots",
 ]
 
 # Imported on first use: torch takes seconds to load, and `unbraid --help` does not need it.
-_HOMES = {"ContrastiveICA": "unbraid.ica", "load": "unbraid._load"}
+_HOMES = {
+    "ContrastiveICA": "unbraid.ica",
+    "Diagnosis": "unbraid.diagnosis",
+    "diagnose": "unbraid.diagnosis",
+    "load": "unbraid._load",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -111,19 +111,25 @@ def _frame_to_array(frame: Any, name: str) -> np.ndarray:
     return frame.to_numpy(np.float64, na_value=np.nan) if array.dtype == object else array
 
 
-def check_finite(array: np.ndarray, name: str, channels: Sequence[str] | None = None) -> None:
+def check_finite(
+    array: np.ndarray,
+    name: str,
+    channels: Sequence[str] | None = None,
+    allow_nan: bool = False,
+    remedy: str = "Fill such values in, or leave their rows out.",
+) -> None:
     """Refuse a table that holds NaN or infinity, with the place of the first."""
     if array.dtype.kind != "f":
         return
     for rows in row_chunks(*array.shape):
-        finite = np.isfinite(array[rows])
+        finite = ~np.isinf(array[rows]) if allow_nan else np.isfinite(array[rows])
         if not finite.all():
             row, column = divmod(int(finite.argmin()), array.shape[1])
             found = "NaN" if np.isnan(array[rows.start + row, column]) else "infinity"
             label = "" if channels is None else f" ({channels[column]!r})"
             raise InputError(
                 f"{name} has {found} at row {rows.start + row}, channel {column}{label}, counting "
-                "from 0. Fill such values in, or split the recording around them."
+                f"from 0. {remedy}"
             )
 
 

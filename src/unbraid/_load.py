@@ -7,7 +7,7 @@ from torch import nn
 
 from unbraid._errors import InputError
 from unbraid.ica import ContrastiveICA, _saving
-from unbraid.io.model_file import read_model
+from unbraid.io.model_file import CHECKPOINT, read_model
 
 
 def load(
@@ -34,6 +34,8 @@ def load(
     True
     """
     saved = read_model(Path(path))
+    if saved.estimator == CHECKPOINT:
+        raise InputError(f"{path} is of an unfinished fit. Finish it with unbraid fit --resume.")
     if saved.estimator != _saving.NAME:
         raise InputError(
             f"{path} holds a {saved.estimator!r} model, from a newer unbraid. Upgrade to open it."

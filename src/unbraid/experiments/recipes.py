@@ -16,6 +16,7 @@ from unbraid.ica._steadying import STEADY
 from unbraid.losses import DeltaLoss
 from unbraid.losses._module import learned_contrast
 from unbraid.nn import Head
+from unbraid.sampling import Joined
 from unbraid.training import Adam, Optimiser, Soap, Stage, Together, Trainer, plain_torch
 
 PAIRS = 2**18  # for up to ten factors, and in proportion for more
@@ -54,7 +55,7 @@ def _with_the_estimator(
     model.fit_pairs(*halves, shared=True)
 
     def embed(channels: np.ndarray) -> Tensor:
-        return model._model.embed(channels, np.arange(len(channels)), side=0)
+        return model._model.embed(Joined([channels]), np.arange(len(channels)), side=0)
 
     criterion, steps = model._model.critic.criterion, model.n_steps_
     if cell.maps_offsets:
@@ -78,7 +79,7 @@ def _run_to_the_end(
     stage: Stage, model: nn.Module, optimiser: Optimiser, losses: Iterator[Tensor]
 ) -> None:
     """With nothing held out, the loop's checks look only for divergence."""
-    Trainer(stage.steps, None).run(stage, model, optimiser, losses, lambda: (0, 0))
+    Trainer(stage.steps).run(stage, model, optimiser, losses, lambda: (0, 0))
 
 
 class Setup(NamedTuple):

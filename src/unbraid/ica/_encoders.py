@@ -39,6 +39,18 @@ def build_encoders(
     return encoders
 
 
+def check_architectures(architectures: Sequence[Architecture], n_weights: int) -> None:
+    """A file must not make `build_encoders` set aside far more weights than it holds."""
+    for sizes in architectures:
+        if sizes["kind"] != "custom":
+            n_in, n_out = sizes["n_inputs"], sizes["n_outputs"]
+            width, hidden = (sizes.get(name, 10 * n_out) for name in ("width", "hidden"))
+            depth = sizes.get("depth", 1)
+            needed = (n_in + n_out + depth * hidden) * width + n_in * n_out
+            if min(n_in, n_out, width, hidden, depth) < 1 or needed > n_weights:
+                raise ValueError("it declares a larger encoder than it holds")
+
+
 def check_encoder(encoder: nn.Module, example: Tensor, n_outputs: int) -> None:
     """Try the encoder on a few rows, which also gives lazy layers their shapes."""
     contract = (

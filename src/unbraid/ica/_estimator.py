@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,15 +14,16 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from unbraid._checks import RandomState, check_choice, make_generator
 from unbraid._errors import InputError
-from unbraid.ica import _modalities, _recordings, _saving
+from unbraid.ica import _gaps, _modalities, _recordings, _saving
+from unbraid.ica._counting import count_factors
 from unbraid.ica._fit import Side, fit_model
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import HELD_OUT_SHARE
-from unbraid.ica._settings import Settings, check_settings, own_encoders
+from unbraid.ica._settings import Settings, allows_gaps, check_settings, own_encoders
 from unbraid.io.model_file import write_model
 from unbraid.sampling import Pairs
-from unbraid.training import Progress, choose_device
+from unbraid.training import Checkpoint, Progress, Watch, choose_device
 
 OnProgress = Callable[[Progress], None] | None
 
@@ -68,8 +71,8 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
 
     Parameters
     ----------
-    n_components : int
-        The number of factors.
+    n_components : int or "auto"
+        The number of factors. "auto" counts them on held-out blocks of time, up to 32.
     loss : "infonce", "nce", "scl" or "nwj"
         The loss under which the axes are trained. The subspace is first found with InfoNCE.
     beta : "auto", float, or one float per factor
@@ -86,7 +89,10 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         A module maps standardised rows of shape (batch, window * channels) to
         (batch, n_components). A copy of it is trained. Two modalities can have a pair of modules.
     max_steps, batch_size : "auto" or int
-        The most steps over all stages, and the pairs in each.
+        The most steps over all stages, and the pairs in each. Counting the factors comes on top.
+    missing : "error" or "gap"
+        With "gap", a row that has a NaN is a break that no pair or window crosses, and its factors
+        are NaN.
     device : "auto", or a torch device
         Where to train; "auto" takes CUDA if there is one. The fitted model lives on the CPU.
     random_state : int, numpy Generator or RandomState, or None
@@ -124,10 +130,11 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
     _lag: tuple[int, int]
     _second: BaseEstimator | None  # a record of the second modality's channels
     _without: frozenset[str] = frozenset()  # parts of the recipe; for the ablation
+    _checkpoint: Checkpoint | None = None  # for the command
 
     def __init__(
         self,
-        n_components: int = 3,
+        n_components: int | str = 3,
         *,
         loss: str = "infonce",
         beta: str | float | Sequence[float] = "auto",
@@ -138,6 +145,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         encoder: str | torch.nn.Module | tuple[torch.nn.Module, torch.nn.Module] = "auto",
         max_steps: int | str = "auto",
         batch_size: int | str = "auto",
+        missing: str = "error",
         device: str | torch.device = "auto",
         random_state: RandomState = None,
     ) -> None:
@@ -151,6 +159,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         self.encoder = encoder
         self.max_steps = max_steps
         self.batch_size = batch_size
+        self.missing = missing
         self.device = device
         self.random_state = random_state
 
@@ -178,8 +187,9 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         if len(own_encoders(self.encoder)) == 2:
             raise InputError("Two encoders are for two modalities. Give one, or use fit_pairs.")
         tables, channels = self._training_tables(_recordings.label_parts(X, lengths))
-        recordings = _recordings.split(tables, lengths)
-        pairs = _recordings.pairs_in_time(recordings, settings.lag, settings.window)
+        recordings, pairs = _recordings.pairs_in_time(
+            _recordings.split(tables, lengths), settings.lag, settings.window, settings.gaps
+        )
         return self._fit(settings, {"the data": (recordings, channels)}, pairs, progress)
 
     def fit_pairs(
@@ -205,9 +215,11 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         else:
             sides = {name: self._training_tables({name: half}) for name, half in halves.items()}
         first, second = (table for tables, _ in sides.values() for table in tables)
-        pairs = _recordings.given_pairs(first, second)
+        whole, pairs = _recordings.given_pairs(first, second, settings.gaps)
+        for at, (tables, _) in enumerate(sides.values()):
+            tables[:] = whole[at : at + len(tables)]
         if len(sides) == 1 and shared == "auto":
-            _modalities.warn_if_unlike(first, second, settings.n_components)
+            _modalities.warn_if_unlike(whole[0], whole[1], settings.n_components or 1)
         return self._fit(settings, sides, pairs, progress)
 
     def score(self, X: Any, y: Any = None, *, lengths: Sequence[int] | None = None) -> float:
@@ -215,19 +227,13 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
 
         Near 0 for white noise, at most 12, and comparable across losses.
         """
-        check_is_fitted(self)
-        if not self.shared_:
-            raise InputError("This model pairs two modalities, not rows in time. Use score_pairs.")
-        recordings = _recordings.split(self._tables(_recordings.label_parts(X, lengths)), lengths)
-        pairs = _recordings.pairs_in_time(recordings, self._lag, self._model.critic.window)
+        recordings, pairs = self._pairs_in_time(X, lengths, "Use score_pairs.")
         return self._model.score(recordings, pairs)
 
     def score_pairs(self, X: Any, X_tilde: Any) -> float:
         """`score` for explicit pairs."""
-        tables = self._tables({"X": X}) + self._tables({"X_tilde": X_tilde}, side=1)
-        if self._model.critic.window != 1:
-            raise InputError("This model sees windows, which explicit pairs lack. Use score.")
-        return self._model.score(tables, _recordings.given_pairs(*tables))
+        tables, pairs = self._given_pairs(X, X_tilde, "Use score.")
+        return self._model.score(tables, pairs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, whole or not at all. `unbraid.load` reads it."""
@@ -246,6 +252,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.input_tags.allow_nan = self.missing == "gap"
         return tags
 
     def _transform(self, X: Any, lengths: Any, side: str) -> Any:
@@ -257,19 +264,33 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         outputs = []
         for part, table in zip(parts.values(), self._tables(parts, number), strict=True):
             recordings = _recordings.split([table], lengths)
-            factors = np.concatenate([self._model.transform(one, number) for one in recordings])
-            outputs.append(_Containers.transform(self, part, factors))
+            factors = self._model.transform(_gaps.pieces(recordings), number)
+            outputs.append(_Containers.transform(self, part, _gaps.with_gaps(factors, table)))
         return outputs if _recordings.is_several(X) else outputs[0]
+
+    def _pairs_in_time(self, X: Any, lengths: Any, remedy: str) -> tuple[list[np.ndarray], Pairs]:
+        check_is_fitted(self)
+        if not self.shared_:
+            raise InputError(f"This model pairs two modalities, not rows in time. {remedy}")
+        recordings = _recordings.split(self._tables(_recordings.label_parts(X, lengths)), lengths)
+        window, gaps = self._model.critic.window, allows_gaps(self.missing)
+        return _recordings.pairs_in_time(recordings, self._lag, window, gaps)
+
+    def _given_pairs(self, X: Any, X_tilde: Any, remedy: str) -> tuple[list[np.ndarray], Pairs]:
+        (first,), (second,) = self._tables({"X": X}), self._tables({"X_tilde": X_tilde}, side=1)
+        if self._model.critic.window != 1:
+            raise InputError(f"This model sees windows, which explicit pairs lack. {remedy}")
+        return _recordings.given_pairs(first, second, allows_gaps(self.missing))
 
     def _tables(self, parts: dict[str, Any], side: int = 0) -> list[np.ndarray]:
         check_is_fitted(self)
         channels = self._second if side and self._second is not None else self
-        return _recordings.as_tables(parts, channels, reset=False)
+        return _recordings.as_tables(parts, channels, False, allows_gaps(self.missing))
 
     def _training_tables(self, parts: dict[str, Any]) -> tuple[list[np.ndarray], BaseEstimator]:
         # The channels are noted on a stand-in, so that a refit that fails changes nothing.
         channels = type(self)()
-        return _recordings.as_tables(parts, channels, reset=True), channels
+        return _recordings.as_tables(parts, channels, True, allows_gaps(self.missing)), channels
 
     def _fit(
         self,
@@ -290,7 +311,14 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
             where = f" in {name}" if len(data) > 1 else ""
             _recordings.warn_of_odd_channels(recordings, frontend, names, where)
             sides.append(Side(name, recordings, frontend))
-        fit = fit_model(settings, sides, pairs, device, rng, progress)
+        watch = Watch(progress, self._checkpoint)
+        if not settings.n_components:
+            # On a copy of the generator, so that the fit is the one that the count would give.
+            count = count_factors(settings, sides, pairs, device, deepcopy(rng), watch)
+            settings = replace(
+                settings, n_components=count, betas=settings.betas and settings.betas * count
+            )
+        fit = fit_model(settings, sides, pairs, device, rng, watch)
 
         channels, *others = (channels for _, channels in data.values())
         if hasattr(channels, "feature_names_in_"):

@@ -1,6 +1,6 @@
 """From checked recordings to a fitted model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,8 +18,8 @@ from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import Objective
 from unbraid.ica._recipe import Recipe, auto_batch_size
 from unbraid.ica._settings import Settings
-from unbraid.sampling import Pairs
-from unbraid.training import Progress, plain_torch, private_torch_seed
+from unbraid.sampling import Joined, Pairs
+from unbraid.training import Progress, Watch, plain_torch, private_torch_seed
 
 
 class Side(NamedTuple):
@@ -47,24 +47,20 @@ def fit_model(
     pairs: Pairs,
     device: torch.device,
     rng: np.random.Generator,
-    on_progress: Callable[[Progress], None] | None,
+    watch: Watch,
 ) -> Fit:
     """``sides`` holds one modality, or two whose rows the pairs count one after the other."""
     preset = settings.encoder if isinstance(settings.encoder, str) else None
     frontends = [_prepared(side, settings, preset) for side in sides]
-    inputs = [
-        one.inputs(side.recordings, device) for one, side in zip(frontends, sides, strict=True)
-    ]
-    inputs[1:] = [replace(second, start=len(inputs[0].table)) for second in inputs[1:]]
-    batch_size = settings.batch_size or auto_batch_size(len(pairs))
-    objective = Objective(inputs, pairs, batch_size, settings.without, rng)
+    objective = make_objective(settings, sides, frontends, pairs, device, rng)
+    inputs = objective.sides
     seed = int(rng.integers(2**63))
     generator = torch.Generator().manual_seed(seed)
-    recipe = Recipe(settings, objective, generator, on_progress)
+    recipe = Recipe(settings, objective, generator, watch)
     # Two modalities have no steps within either, which is what a straightener learns from.
     if preset and len(sides) == 1 and (straightener := recipe.straighten()) is not None:
         frontends = [replace(frontends[0], straightener=straightener.cpu())]
-        inputs.clear()  # the objective has the same list; this frees the old table first
+        inputs.clear()  # frees the old table first
         inputs.append(frontends[0].inputs(sides[0].recordings, device))
 
     architectures = [
@@ -87,6 +83,22 @@ def fit_model(
     return Fit(
         model, betas, bits, history, objective.batch_size, recipe.weight_decay, recipe.is_linear
     )
+
+
+def make_objective(
+    settings: Settings,
+    sides: Sequence[Side],
+    frontends: Sequence[Frontend],
+    pairs: Pairs,
+    device: torch.device,
+    rng: np.random.Generator,
+) -> Objective:
+    inputs = [
+        one.inputs(side.recordings, device) for one, side in zip(frontends, sides, strict=True)
+    ]
+    inputs[1:] = [replace(second, start=len(inputs[0].table)) for second in inputs[1:]]
+    batch_size = settings.batch_size or auto_batch_size(len(pairs))
+    return Objective(inputs, pairs, batch_size, settings.without, rng)
 
 
 def _prepared(side: Side, settings: Settings, preset: str | None) -> Frontend:
@@ -114,9 +126,8 @@ def _in_standard_form(
     model: FactorModel, recordings: Sequence[np.ndarray], sample: _axes.Halves
 ) -> tuple[FactorModel, np.ndarray]:
     """Zero mean, unit variance, slowest first, and a sign that does not depend on the seed."""
-    factors = [model.transform(recording) for recording in recordings]
-    chunks = [values[rows] for values in factors for rows in row_chunks(*values.shape)]
-    n_rows = sum(map(len, factors))
+    data, factors = Joined(recordings), model.transform(recordings)
+    chunks, n_rows = [factors[rows] for rows in row_chunks(*factors.shape)], len(factors)
     mean = np.sum([chunk.sum(0, dtype=np.float64) for chunk in chunks], 0) / n_rows
     variance = np.sum([np.square(chunk - mean).sum(0) for chunk in chunks], 0) / n_rows
     deviation = np.sqrt(variance).clip(min=1e-12)
@@ -124,12 +135,11 @@ def _in_standard_form(
     order = np.argsort(-slowness, kind="stable")
     # Each factor rises with the channel that it is most correlated with. A rule on its own
     # distribution, such as positive skew, would be a coin toss for every symmetric factor.
-    channels = replace(model.frontends[0], window=1, projection=None, straightener=None)
+    channels = replace(model.frontends[0], window=1)
     products = np.zeros((len(channels.mean), len(mean)))
-    for recording, values in zip(recordings, factors, strict=True):
-        for chunk in row_chunks(*recording.shape):
-            standard = channels.encoder_input(recording, np.arange(chunk.start, chunk.stop))
-            products += standard.double().numpy().T @ (values[chunk] - mean)
+    for chunk in row_chunks(n_rows, len(products)):
+        standard = channels.standardised(data, np.arange(chunk.start, chunk.stop))
+        products += standard.double().numpy().T @ (factors[chunk] - mean)
     strongest = products[np.abs(products).argmax(0), np.arange(len(mean))]
     readout = model.readout * np.where(strongest < 0, -1, 1) / deviation
     centre = np.linalg.solve(model.readout.T, mean)

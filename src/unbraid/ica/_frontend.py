@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unbraid._checks import row_chunks
 from unbraid.nn import Straightener
-from unbraid.sampling import window_rows
+from unbraid.sampling import Joined, window_rows
 
 # Directions with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
@@ -105,16 +105,16 @@ class Frontend:
         offset = self.mean / np.where(self.deviation > 0, self.deviation, np.inf)
         return torch.tensor(precision**2 * (1 + offset**2))
 
-    def encoder_input(self, recording: np.ndarray, rows: np.ndarray, height: int = 0) -> Tensor:
-        """One line for each of these rows, then lines of zeros up to ``height``.
-
-        Past its ends, a recording is taken to repeat its end rows.
-        """
-        places = window_rows(rows, self.window).clip(0, len(recording) - 1)
-        centred = np.ascontiguousarray(recording[places], np.float64).clip(*self.limits) - self.mean
+    def standardised(self, data: Joined, rows: np.ndarray, height: int = 0) -> Tensor:
+        """The window of each of these rows as a line, then lines of zeros up to ``height``."""
+        centred = data.windows(rows, self.window).clip(*self.limits) - self.mean
         scaled = centred / np.where(self.deviation > 0, self.deviation, np.inf)
         windows = torch.zeros(max(height, len(rows)), scaled[0].size, dtype=torch.float32)
         windows[: len(rows)] = torch.from_numpy(scaled.reshape(len(rows), -1))
+        return windows
+
+    def project(self, windows: Tensor) -> Tensor:
+        """From standardised windows to the encoder's input."""
         if self.projection is not None:
             windows = windows @ self.projection
         return windows if self.straightener is None else self.straightener(windows)
@@ -147,15 +147,18 @@ class Frontend:
         if rest:
             state = {name.removeprefix("straightener."): tensor for name, tensor in rest.items()}
             depth = sum(name.endswith(".angle") for name in state)
-            straightener = Straightener(len(state["head.bias"]), depth, torch.Generator())
+            width = len(state["head.bias"])
+            if (depth + 1) * width**2 > sum(tensor.numel() for tensor in state.values()):
+                raise ValueError("the straightener lacks weights")
+            straightener = Straightener(width, depth, torch.Generator())
             straightener.requires_grad_(False).load_state_dict(state)
         return cls(mean, deviation, limits, window, projection, straightener)
 
     def _all_windows(self, recordings: Sequence[np.ndarray], stride: int = 1) -> Iterator[Tensor]:
-        for recording in recordings:
-            rows = np.arange(0, len(recording), stride)
-            for chunk in row_chunks(len(rows), self.window * len(self.mean)):
-                yield self.encoder_input(recording, rows[chunk])
+        data = Joined(recordings)
+        rows = np.arange(0, len(data), stride)
+        for chunk in row_chunks(len(rows), self.window * len(self.mean)):
+            yield self.project(self.standardised(data, rows[chunk]))
 
 
 def _outlier_limits(

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import InputError
+from unbraid._limits import check_window
 from unbraid.ica._critic import SCORED_PAIRS, Critic
-from unbraid.ica._encoders import Architecture, build_encoders
+from unbraid.ica._encoders import Architecture, build_encoders, check_architectures
 from unbraid.ica._frontend import Frontend
 from unbraid.losses import DeltaLoss
-from unbraid.sampling import Pairs
+from unbraid.sampling import Joined, Pairs
 from unbraid.training import plain_torch
 
 CHUNK_ROWS = 1024
+_CHUNK_CELLS = 2**23
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,24 @@ class FactorModel:
     @plain_torch()
     @torch.no_grad()
     def embed(
-        self, recording: np.ndarray, rows: np.ndarray, side: int, chunk_rows: int = CHUNK_ROWS
+        self, data: Joined, rows: np.ndarray, side: int, chunk_rows: int = CHUNK_ROWS
     ) -> Tensor:
         frontend = self.frontends[0 if self.critic.shared else side]
+        chunk_rows = min(chunk_rows, _CHUNK_CELLS // (frontend.window * len(frontend.mean)) + 1)
         z = torch.empty(len(rows), len(self.centre))
         for start in range(0, len(rows), chunk_rows):
             chunk = rows[start : start + chunk_rows]
             # Always a whole chunk: BLAS rounds differently when it is given only a few rows.
-            inputs = frontend.encoder_input(recording, chunk, height=chunk_rows)
+            inputs = frontend.project(frontend.standardised(data, chunk, height=chunk_rows))
             z[start : start + len(chunk)] = self.critic(inputs, side)[: len(chunk)]
         return z
 
     def transform(
-        self, recording: np.ndarray, side: int = 0, chunk_rows: int = CHUNK_ROWS
+        self, recordings: Sequence[np.ndarray], side: int = 0, chunk_rows: int = CHUNK_ROWS
     ) -> np.ndarray:
-        factors = self.embed(recording, np.arange(len(recording)), side, chunk_rows).numpy()
+        """The factors of all rows, end to end."""
+        data = Joined(recordings)
+        factors = self.embed(data, np.arange(len(data)), side, chunk_rows).numpy()
         with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, len(factors), chunk_rows):
                 chunk = factors[start : start + chunk_rows]
@@ -62,19 +67,8 @@ class FactorModel:
         if len(pairs) < 2:
             raise InputError("A score compares pairs with each other, but the data holds only one.")
         batch = pairs.sample(SCORED_PAIRS, np.random.default_rng(0))
-        z, z_tilde = (self._embed_joined(recordings, batch[side], side) for side in (0, 1))
+        z, z_tilde = (self.embed(Joined(recordings), batch[side], side) for side in (0, 1))
         return self.critic.bits(z, z_tilde, batch)
-
-    def _embed_joined(
-        self, recordings: Sequence[np.ndarray], rows: np.ndarray, side: int
-    ) -> Tensor:
-        starts = np.cumsum([0, *map(len, recordings)])
-        homes = np.searchsorted(starts, rows, side="right") - 1
-        z = torch.empty(len(rows), len(self.centre))
-        for home in np.unique(homes):
-            here = np.flatnonzero(homes == home)
-            z[here] = self.embed(recordings[home], rows[here] - starts[home], side)
-        return z
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         criterion = self.critic.criterion
@@ -101,13 +95,17 @@ class FactorModel:
     ) -> "FactorModel":
         rest, unused = dict(tensors), torch.Generator()
         architectures, window = description["encoders"], description["window"]
+        check_architectures(architectures, sum(tensor.numel() for tensor in tensors.values()))
         frontends = []
         for side in range(len(architectures)):
             prefix = f"inputs.{side}."
             names = [name for name in rest if name.startswith(prefix)]
             parts = {name.removeprefix(prefix): rest.pop(name) for name in names}
             frontends.append(Frontend.from_tensors(parts, window))
+            check_window(window, len(frontends[-1].mean))
         centre, readout = rest.pop("output.centre").numpy(), rest.pop("output.readout").numpy()
+        if readout.shape != (len(centre),) * 2:
+            raise ValueError("the readout does not fit the factors")
         criterion = DeltaLoss(
             len(centre),
             description["loss"],

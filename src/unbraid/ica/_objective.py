@@ -1,7 +1,8 @@
 """The stream of training losses, and the held-out scores that judge it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 from torch import Tensor, nn
@@ -11,8 +12,8 @@ from unbraid.ica._critic import SCORED_PAIRS, Critic
 from unbraid.ica._frontend import Inputs
 from unbraid.ica._steadying import STEADY, TEMPERING, sharpness
 from unbraid.losses._equations import EQUATIONS
-from unbraid.sampling import Batch, Pairs, neighbourhood_batches, uniform_batches
-from unbraid.training import diverged
+from unbraid.sampling import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
+from unbraid.training import State, diverged
 
 HELD_OUT_SHARE = 0.1
 SAMPLE_PAIRS = 20_000  # for the linear algebra between stages
@@ -24,7 +25,7 @@ class Objective:
 
     def __init__(
         self,
-        sides: Sequence[Inputs],
+        sides: list[Inputs],
         pairs: Pairs,
         batch_size: int,
         without: frozenset[str],
@@ -41,14 +42,23 @@ class Objective:
         self.without = without
         # Whether pairs are so close that a random batch holds few negatives to learn from.
         self.close = False
+        self._pool = Pool()  # of the latest stream of batches
+
+    def state(self, midway: bool) -> State:
+        pool = vars(self._pool) if midway else {}
+        return {"rng": self.rng.bit_generator.state, "close": self.close, "pool": pool}
+
+    def restore(self, state: State) -> None:
+        self.rng.bit_generator.state, self.close = state["rng"], state["close"]
+        vars(self._pool).update(state["pool"])
 
     def embed(self, critic: Critic, batch: Batch) -> tuple[Tensor, Tensor]:
         z = critic.embed(self.sides[0], batch.first, side=0)
         return z, critic.embed(self.sides[-1], batch.second, side=1)
 
-    def halves(self, critic: Critic) -> Halves:
-        """The embedded sample of training pairs."""
-        first, second = (z.cpu().double().numpy() for z in self.embed(critic, self.sample))
+    def halves(self, critic: Critic, batch: Batch | None = None) -> Halves:
+        """Embedded pairs: by default the sample of training pairs."""
+        first, second = (z.cpu().double().numpy() for z in self.embed(critic, batch or self.sample))
         if not np.isfinite([first, second]).all():
             raise diverged("the encoder gave NaN or infinity")
         return first, second
@@ -73,7 +83,8 @@ class Objective:
         critic.train()
         name, tempered = critic.criterion.loss, tempered and "tempering" not in self.without
         equation = (EQUATIONS if "steadying" in self.without else STEADY)[name]
-        for batch in self.batches(critic):
+
+        def loss_of(batch: Batch) -> Tensor:
             if frozen:
                 z, z_tilde = self.embed(critic, batch)
             elif critic.shared:
@@ -82,7 +93,9 @@ class Objective:
                 z, z_tilde = (critic(self.sides[side](batch[side]), side) for side in (0, 1))
             delta = critic.contrast(z, z_tilde, batch)
             loss = equation(delta)
-            yield loss + TEMPERING * sharpness(delta) if tempered and self.close else loss
+            return loss + TEMPERING * sharpness(delta) if tempered and self.close else loss
+
+        return map(loss_of, self.batches(critic))
 
     def batches(self, critic: Critic) -> Iterator[Batch]:
         def place(pool: Batch) -> np.ndarray:
@@ -97,6 +110,8 @@ class Objective:
         normed = any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in critic.modules())
         may_be_near = not normed and "neighbourhoods" not in self.without
         anywhere = uniform_batches(self.training, self.batch_size, self.rng)
-        nearby = neighbourhood_batches(self.training, self.batch_size, place, POOL_PAIRS, self.rng)
-        while True:
-            yield next(nearby if self.close and may_be_near else anywhere)
+        self._pool = Pool()
+        nearby = neighbourhood_batches(
+            self.training, self.batch_size, place, POOL_PAIRS, self.rng, self._pool
+        )
+        return (next(nearby if self.close and may_be_near else anywhere) for _ in count())

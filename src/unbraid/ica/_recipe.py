@@ -1,7 +1,7 @@
 """The stages of a fit. docs/method.md gives the reason for each."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from unbraid.ica._settings import Settings
 from unbraid.ica._stretch import stretch_factors
 from unbraid.losses import DeltaLoss
 from unbraid.nn import FastEncoder, Straightener
-from unbraid.training import Outcome, Progress, Soap, Stage, Trainer
+from unbraid.training import Outcome, Soap, Stage, Trainer, Watch
 
 # Learning rate and weight decay, from the least regularised up.
 LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
@@ -27,6 +27,7 @@ CRITERION_RATE = 2e-2
 FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
 STRAIGHTENED_STEPS = 2800  # little is left to learn, and long training brings out stretching's bias
 SUBSPACE_SHARE = 0.15  # of all steps
+SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
 AXES_SHARE = 0.15  # of those left after the subspace
 MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
@@ -61,12 +62,12 @@ class Recipe:
         settings: Settings,
         objective: Objective,
         generator: torch.Generator,
-        on_progress: Callable[[Progress], None] | None,
+        watch: Watch,
     ) -> None:
         self.settings, self.objective, self.generator = settings, objective, generator
         sizes = len(objective.training), max(side.width for side in objective.sides)
         budget = settings.max_steps or auto_steps(*sizes, settings.n_components)
-        self.trainer = Trainer(budget, on_progress)
+        self.trainer = Trainer(budget, watch, objective)
         self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, 150))
         self.tuning_steps = min(100, budget // 25)
         self.weight_decay = 0.0
@@ -89,6 +90,14 @@ class Recipe:
         self.trainer.total = limit or budget + self.trainer.step
         self.is_straightened = network is not None
         return network
+
+    def survey(self, encoders: Sequence[nn.Module]) -> Critic:
+        """The subspace alone."""
+        self.trainer.total = self.tuning_steps + int(SURVEY_SHARE * self.trainer.total)
+        critic = self._start(encoders)
+        self._find_subspace(critic, share=1, cool_down=0.5)
+        self._matched_halves(critic)
+        return critic
 
     def fit(self, encoders: Sequence[nn.Module]) -> Critic:
         critic = self._start(encoders)
@@ -161,7 +170,9 @@ class Recipe:
         critic.head(1).follow_with(second.mean(0), other @ np.linalg.pinv(own))
         return self.objective.halves(critic)
 
-    def _find_subspace(self, critic: Critic) -> tuple[Stage, Outcome, bool]:
+    def _find_subspace(
+        self, critic: Critic, share: float = SUBSPACE_SHARE, cool_down: float = 0.0
+    ) -> tuple[Stage, Outcome, bool]:
         """Train at beta = 2, which has no wrong axes to get stuck on; regularise while it helps.
 
         Returns the best try, and whether the network overfits without regularisation.
@@ -169,10 +180,11 @@ class Recipe:
         start, tries = deepcopy(critic.state_dict()), []
         pace = 1.0 if isinstance(critic.encoders[0], FastEncoder) else OTHER_ENCODERS_RATE
         pace *= min(1, 10 / self.settings.n_components)  # more factors give noisier gradients
-        steps, every = int(SUBSPACE_SHARE * self._left(0)), self.check_every
+        steps, every = int(share * self._left(0)), self.check_every
         for rate, decay in LADDER:
             critic.load_state_dict(start)
             stage = Stage("subspace", steps, pace * rate, every, decay, patience=4 * every)
+            stage = replace(stage, cool_down=cool_down)
             outcome = self._train(critic, stage)
             tries.append((stage, outcome, deepcopy(critic.state_dict())))
             best = max(tries, key=lambda attempt: attempt[1].kept.bits)

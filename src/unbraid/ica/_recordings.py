@@ -12,6 +12,8 @@ from sklearn.utils.validation import validate_data
 
 from unbraid._checks import as_real_array, check_finite, check_lengths, row_chunks
 from unbraid._errors import InputError, UnbraidWarning
+from unbraid._limits import check_channels, check_window
+from unbraid.ica import _gaps
 from unbraid.ica._frontend import Frontend
 from unbraid.sampling import Pairs
 
@@ -39,8 +41,10 @@ def label_parts(X: Any, lengths: Any) -> dict[str, Any]:
     return {f"X[{number}]": part for number, part in enumerate(X)}
 
 
-def as_tables(parts: dict[str, Any], estimator: BaseEstimator, reset: bool) -> list[np.ndarray]:
-    """Finite tables with the estimator's channels, which ``reset`` takes from the first."""
+def as_tables(
+    parts: dict[str, Any], estimator: BaseEstimator, reset: bool, gaps: bool
+) -> list[np.ndarray]:
+    """Tables with the estimator's channels, which ``reset`` takes from the first."""
     tables = [_as_table(data, name) for name, data in parts.items()]
     if reset:
         _check_orientation(tables)
@@ -57,7 +61,8 @@ def as_tables(parts: dict[str, Any], estimator: BaseEstimator, reset: bool) -> l
                 f"{cause}. Give the same ones in the same order, with time down the rows. {error}"
             ) from None
         columns = [str(column) for column in getattr(data, "columns", ())]
-        check_finite(tables[number], name, columns or None)
+        remedy = 'Fill such values in; or, with missing="gap", a NaN breaks the recording there.'
+        check_finite(tables[number], name, columns or None, gaps, remedy)
     return tables
 
 
@@ -79,6 +84,7 @@ def _as_table(data: Any, name: str) -> np.ndarray:
         raise InputError(
             f"{name} has 0 {kind}(s) (shape={array.shape}) while a minimum of 1 is required."
         )
+    check_channels(name, array.shape[1])
     return array
 
 
@@ -99,7 +105,11 @@ def _check_orientation(tables: Sequence[np.ndarray]) -> None:
         )
 
 
-def pairs_in_time(recordings: Sequence[np.ndarray], lag: tuple[int, int], window: int) -> Pairs:
+def pairs_in_time(
+    recordings: list[np.ndarray], lag: tuple[int, int], window: int, gaps: bool
+) -> tuple[list[np.ndarray], Pairs]:
+    """The recordings, or their pieces between gaps, and the pairs in them."""
+    check_window(window, recordings[0].shape[1])
     for number, recording in enumerate(recordings):
         if len(recording) < lag[0] + window:
             which = f"Recording {number} (counting from 0)" if recordings[1:] else "The recording"
@@ -107,16 +117,25 @@ def pairs_in_time(recordings: Sequence[np.ndarray], lag: tuple[int, int], window
                 f"{which} is too short (n_samples = {len(recording)}): one pair at lag {lag[0]} "
                 f"and window {window} takes {lag[0] + window} rows. Lower them, or leave it out."
             )
-    return Pairs.in_time([len(recording) for recording in recordings], lag, window)
+    if gaps and not (recordings := _gaps.pieces(recordings, lag[0] + window)):
+        raise InputError(
+            f"No {lag[0] + window} rows in a row are free of missing values, and a pair takes that "
+            "many. Leave out the channels that have the most, or lower lag and window."
+        )
+    return recordings, Pairs.in_time([len(recording) for recording in recordings], lag, window)
 
 
-def given_pairs(first: np.ndarray, second: np.ndarray) -> Pairs:
+def given_pairs(first: np.ndarray, second: np.ndarray, gaps: bool) -> tuple[list[np.ndarray], Pairs]:
     if len(first) != len(second):
         raise InputError(
             f"X has {len(first)} rows and X_tilde has {len(second)}. Row i of one must belong "
             "with row i of the other."
         )
-    return Pairs.given(len(first))
+    if gaps and not (whole := _gaps.complete_rows(first) & _gaps.complete_rows(second)).all():
+        if not whole.any():
+            raise InputError("Every pair has a missing value. Leave out the channels with most.")
+        first, second = first[whole], second[whole]
+    return [first, second], Pairs.given(len(first))
 
 
 def check_enough(pairs: Pairs, n_training: int) -> None:

@@ -7,6 +7,7 @@ from torch import nn
 
 from unbraid._checks import check_betas, check_choice, check_count
 from unbraid._errors import InputError
+from unbraid._limits import check_window
 from unbraid.losses._equations import EQUATIONS
 from unbraid.losses._module import OFFSETS
 
@@ -28,7 +29,7 @@ PARTS = (
 class Settings:
     """None stands for "auto"."""
 
-    n_components: int
+    n_components: int  # 0 until "auto" has been settled
     loss: str
     betas: tuple[float, ...] | None
     offsets: str
@@ -38,6 +39,7 @@ class Settings:
     encoder: str | tuple[nn.Module, ...]  # a preset, or the user's modules
     max_steps: int | None
     batch_size: int | None
+    gaps: bool
     without: frozenset[str]
 
 
@@ -50,14 +52,21 @@ def check_settings(params: dict[str, Any], without: frozenset[str] = frozenset()
             None if is_auto(name) else check_count(f"{name}, unless 'auto',", params[name], least)
         )
 
-    n_components = check_count("n_components", params["n_components"])
+    n_components = count_or_auto("n_components", 1) or 0
+    check_window(check_count("window", params["window"]))
+    per_factor = isinstance(params["beta"], list | tuple) or getattr(params["beta"], "ndim", 0)
+    if not n_components and (per_factor or own_encoders(params["encoder"])):
+        raise InputError(
+            "Your own encoder, or a beta for each factor, fixes the number of factors. Give that "
+            "number as n_components, in place of 'auto'."
+        )
     encoder = own_encoders(params["encoder"]) or check_choice(
         "encoder, unless it is a torch.nn.Module or a pair of them,", params["encoder"], PRESETS
     )
     return Settings(
         n_components=n_components,
         loss=check_choice("loss", params["loss"], EQUATIONS),
-        betas=None if is_auto("beta") else check_betas(params["beta"], n_components),
+        betas=None if is_auto("beta") else check_betas(params["beta"], n_components or 1),
         offsets=check_choice("offsets", params["offsets"], OFFSETS),
         box=check_choice("output", params["output"], ("unbounded", "box")) == "box",
         lag=_check_lag(params["lag"]),
@@ -65,8 +74,13 @@ def check_settings(params: dict[str, Any], without: frozenset[str] = frozenset()
         encoder="fast" if is_auto("encoder") else encoder,
         max_steps=count_or_auto("max_steps", 1),
         batch_size=count_or_auto("batch_size", 2),
+        gaps=allows_gaps(params["missing"]),
         without=without,
     )
+
+
+def allows_gaps(missing: object) -> bool:
+    return check_choice("missing", missing, ("error", "gap")) == "gap"
 
 
 def own_encoders(encoder: object) -> tuple[nn.Module, ...]:

@@ -15,6 +15,7 @@ from unbraid._version import __version__
 from unbraid.io.atomic import replacing
 
 FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint"  # in place of an estimator's name
 # One key for everything: safetensors writes several keys in an order that changes between runs.
 _KEY = "unbraid"
 
@@ -26,6 +27,11 @@ class SavedModel(NamedTuple):
 
 
 def write_model(path: Path, model: SavedModel) -> None:
+    with replacing(path) as file:
+        file.write(model_bytes(model))
+
+
+def model_bytes(model: SavedModel) -> bytes:
     # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: t.detach().cpu().contiguous().clone() for name, t in model.tensors.items()}
     header = {
@@ -35,9 +41,7 @@ def write_model(path: Path, model: SavedModel) -> None:
         "description": model.description,
         "sha256": _checksum(model.description, tensors),
     }
-    content = safetensors.torch.save(tensors, {_KEY: json.dumps(header, allow_nan=False)})
-    with replacing(path) as file:
-        file.write(content)
+    return safetensors.torch.save(tensors, {_KEY: json.dumps(header, allow_nan=False)})
 
 
 def read_model(path: Path) -> SavedModel:
@@ -62,7 +66,7 @@ def read_model(path: Path) -> SavedModel:
         if known:
             model = SavedModel(str(header["estimator"]), header["description"], tensors)
             whole = header["sha256"] == _checksum(model.description, tensors)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path, f"its description cannot be read: {error!r}") from None
     if newer:
         raise InputError(

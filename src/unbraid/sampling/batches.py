@@ -1,6 +1,7 @@
 """Endless streams of batches: at random, or from a few neighbourhoods of the embedding."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from math import gcd
 
 import numpy as np
@@ -16,12 +17,24 @@ def uniform_batches(pairs: Pairs, size: int, rng: np.random.Generator) -> Iterat
         yield pairs.sample(size, rng)
 
 
+@dataclass
+class Pool:
+    """Where a stream of neighbourhood batches stands."""
+
+    first: np.ndarray = field(default_factory=lambda: np.empty(0))
+    second: np.ndarray = field(default_factory=lambda: np.empty(0))
+    points: np.ndarray = field(default_factory=lambda: np.empty(0))  # the embedded second halves
+    waiting: np.ndarray = field(default_factory=lambda: np.empty(0))  # this pass's further batches
+    passes_left: int = 0
+
+
 def neighbourhood_batches(
     pairs: Pairs,
     size: int,
     embed: Callable[[Batch], np.ndarray],
     pool_size: int,
     rng: np.random.Generator,
+    pool: Pool | None = None,
 ) -> Iterator[Batch]:
     """Batches made of whole cells of pairs whose second halves lie close together.
 
@@ -30,19 +43,22 @@ def neighbourhood_batches(
     was. For the other losses it thins out far negatives, so their best delta is a little flatter.
 
     ``embed`` gives the current embedding of the second halves. It is called on a fresh pool of
-    pairs whenever the last pool has been used up.
+    pairs whenever the last pool has been used up. The stream has no state but ``pool`` and ``rng``.
     """
-    size = min(size, len(pairs))
+    size, pool = min(size, len(pairs)), pool or Pool()
     per_batch = gcd(size, CELLS_PER_BATCH)
     n_batches = max(1, min(pool_size, len(pairs)) // size)
     while True:
-        pool = pairs.take(rng.choice(len(pairs), n_batches * size, replace=False), rng)
-        points = embed(pool)
-        for _ in range(PASSES):
-            cells = split_into_cells(points, n_batches * per_batch, rng)
-            for chosen in rng.permutation(len(cells)).reshape(n_batches, per_batch):
-                members = np.concatenate([cells[cell] for cell in chosen])
-                yield Batch(pool.first[members], pool.second[members])
+        if len(pool.waiting) == 0:
+            if pool.passes_left == 0:
+                fresh = pairs.take(rng.choice(len(pairs), n_batches * size, replace=False), rng)
+                (pool.first, pool.second), pool.points = fresh, embed(fresh)
+                pool.passes_left = PASSES
+            cells = np.stack(split_into_cells(pool.points, n_batches * per_batch, rng))
+            pool.waiting = cells[rng.permutation(len(cells))].reshape(n_batches, size)
+            pool.passes_left -= 1
+        members, pool.waiting = pool.waiting[0], pool.waiting[1:]
+        yield Batch(pool.first[members], pool.second[members])
 
 
 def split_into_cells(

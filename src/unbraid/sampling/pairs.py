@@ -14,6 +14,27 @@ def window_rows(centres: np.ndarray, window: int) -> np.ndarray:
     return centres[:, None] + np.arange(window) - window // 2
 
 
+class Joined:
+    """Recordings whose rows are numbered as if they lay end to end."""
+
+    def __init__(self, recordings: Sequence[np.ndarray]) -> None:
+        self.recordings = recordings
+        self.starts = np.cumsum([0, *map(len, recordings)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def windows(self, rows: np.ndarray, window: int) -> np.ndarray:
+        """(rows, window, channels). Past its ends, a recording is taken to repeat its end rows."""
+        homes = np.searchsorted(self.starts, rows, side="right") - 1
+        found = np.empty((len(rows), window, self.recordings[homes[0]].shape[1]))
+        for home in np.unique(homes):
+            here, recording = homes == home, self.recordings[home]
+            places = window_rows(rows[here] - self.starts[home], window)
+            found[here] = recording[places.clip(0, len(recording) - 1)]
+        return found
+
+
 class Batch(NamedTuple):
     """Pairs, by the rows at the centres of their two windows."""
 

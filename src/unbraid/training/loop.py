@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from unbraid._errors import DivergenceError
+from unbraid.training.checkpoint import Checkpoint, State, Stateful
 from unbraid.training.optimisers import Optimiser
+
+_MARKS = ("first", "best", "kept", "last")
 
 
 class Progress(NamedTuple):
@@ -56,14 +59,43 @@ def diverged(symptom: str) -> DivergenceError:
     )
 
 
+@dataclass(frozen=True)
+class Watch:
+    """Who follows a fit."""
+
+    on_progress: Callable[[Progress], None] | None = None
+    checkpoint: Checkpoint | None = None
+
+
+class Source(Protocol):
+    """Where the batches come from. Its state has more to it ``midway`` through a stage."""
+
+    def state(self, midway: bool) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+@dataclass
+class _Run:
+    """How far a stage has come."""
+
+    first: Progress
+    best: Progress
+    kept: Progress
+    last: Progress
+    kept_state: dict[str, Tensor]
+    done: int = 0
+    loss_sum: Tensor | float = 0.0  # looked at only in checks, so that a GPU need not wait
+
+
 class Trainer:
     """Runs stages one after another, and counts their steps against one budget."""
 
-    def __init__(self, total: int, on_progress: Callable[[Progress], None] | None) -> None:
+    def __init__(self, total: int, watch: Watch | None = None, source: Source | None = None) -> None:
         self.total = total
         self.step = 0
         self.history: list[Progress] = []
-        self._on_progress = on_progress
+        self._watch, self._source = watch or Watch(), source
 
     def run(
         self,
@@ -74,26 +106,75 @@ class Trainer:
         evaluate: Callable[[], tuple[float, float]],
     ) -> Outcome:
         """Step down ``losses``. ``evaluate`` gives held-out and training bits."""
-        first = kept = last = self._check(stage, evaluate)
-        best, kept_state = first, deepcopy(model.state_dict())
-        loss_sum: Tensor | float = 0.0  # looked at only in checks, so that a GPU need not wait
-        for step in range(1, stage.steps + 1):
+        checkpoint = self._watch.checkpoint
+        if checkpoint is None:
+            return self._advance(stage, None, model, optimiser, losses, evaluate, lambda _: None)
+        assert self._source is not None
+        assert isinstance(optimiser, Stateful)
+        source, begun = self._source, len(self.history)
+
+        def state(**more: Any) -> State:
+            place = {"stage": stage.name, "steps": stage.steps, "step": self.step}
+            parts = {"model": model.state_dict(), "source": source.state("run" in more)}
+            return deepcopy(place | parts | {"checks": self.history[begun:]} | more)
+
+        def between_steps(run: _Run) -> None:
+            if checkpoint.is_due():
+                checkpoint.keep(state(run=vars(run), optimiser=optimiser.state()))
+
+        run = None
+        if saved := checkpoint.recall(stage.name, stage.steps):
+            self.step = saved["step"]
+            self.history += [Progress(*check) for check in saved["checks"]]
+            model.load_state_dict(saved["model"])
+            source.restore(deepcopy(saved["source"]))
+            if "diverged" in saved:
+                raise DivergenceError(saved["diverged"])
+            if "outcome" in saved:
+                return Outcome(*(Progress(*check) for check in saved["outcome"]))
+            optimiser.restore(deepcopy(saved["optimiser"]))
+            marks = {name: Progress(*saved["run"][name]) for name in _MARKS}
+            run = _Run(**saved["run"] | marks)
+        with checkpoint.in_stage():
+            try:
+                outcome = self._advance(
+                    stage, run, model, optimiser, losses, evaluate, between_steps
+                )
+            except DivergenceError as error:  # a recipe may go on without this stage
+                checkpoint.finish(state(diverged=str(error)))
+                raise
+            checkpoint.finish(state(outcome=outcome))
+        return outcome
+
+    def _advance(
+        self,
+        stage: Stage,
+        run: _Run | None,
+        model: nn.Module,
+        optimiser: Optimiser,
+        losses: Iterator[Tensor],
+        evaluate: Callable[[], tuple[float, float]],
+        between_steps: Callable[[_Run], None],
+    ) -> Outcome:
+        if run is None:
+            first = self._check(stage, evaluate)
+            run = _Run(first, first, first, first, deepcopy(model.state_dict()))
+        while run.done < stage.steps and run.last.step - run.kept.step < stage.patience:
+            between_steps(run)
+            run.done, self.step = run.done + 1, self.step + 1
             loss = next(losses)
             loss.backward()
-            optimiser.step(stage.rate_at(step), stage.weight_decay)
-            loss_sum = loss_sum + loss.detach()
-            self.step += 1
-            if step % stage.check_every and step < stage.steps:
+            optimiser.step(stage.rate_at(run.done), stage.weight_decay)
+            run.loss_sum = run.loss_sum + loss.detach()
+            if run.done % stage.check_every and run.done < stage.steps:
                 continue
-            last = self._check(stage, evaluate, float(loss_sum))
-            best = max(best, last, key=lambda check: check.bits)
+            last = run.last = self._check(stage, evaluate, float(run.loss_sum))
+            best = run.best = max(run.best, last, key=lambda check: check.bits)
             excused = min(max(best.training_bits - last.training_bits, 0), stage.shared_fall)
             if last.bits >= best.bits - stage.tolerance - excused:
-                kept, kept_state = last, deepcopy(model.state_dict())
-            if last.step - kept.step >= stage.patience:
-                break
-        model.load_state_dict(kept_state)
-        return Outcome(first, kept, last)
+                run.kept, run.kept_state = last, deepcopy(model.state_dict())
+        model.load_state_dict(run.kept_state)
+        return Outcome(run.first, run.kept, run.last)
 
     def _check(
         self, stage: Stage, evaluate: Callable[[], tuple[float, float]], loss: float = 0.0
@@ -104,6 +185,6 @@ class Trainer:
             raise diverged(f"the loss was NaN or infinite by step {self.step}")
         progress = Progress(self.step, self.total, stage.name, *scores)
         self.history.append(progress)
-        if self._on_progress is not None:
-            self._on_progress(progress)
+        if self._watch.on_progress is not None:
+            self._watch.on_progress(progress)
         return progress

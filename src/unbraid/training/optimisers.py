@@ -1,10 +1,12 @@
 """What the loop needs of an optimiser, and the two that are not SOAP."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, cast
 
 import torch
 from torch import Tensor
+
+from unbraid.training.checkpoint import State, Stateful
 
 
 class Optimiser(Protocol):
@@ -33,3 +35,13 @@ class Together:
     def step(self, rate: float, decay: float) -> None:
         for optimiser, multiple in self._parts:
             optimiser.step(multiple * rate, decay)
+
+    def state(self) -> State:
+        return {"parts": [part.state() for part in self._stateful()]}
+
+    def restore(self, state: State) -> None:
+        for part, saved in zip(self._stateful(), state["parts"], strict=True):
+            part.restore(saved)
+
+    def _stateful(self) -> list[Stateful]:
+        return [cast(Stateful, optimiser) for optimiser, _ in self._parts]

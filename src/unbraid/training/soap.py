@@ -10,6 +10,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from unbraid.training.checkpoint import State
+
 MOMENTUM = 0.95
 SECOND_MOMENTUM = 0.99
 REFRESH_EVERY = 20
@@ -34,6 +36,14 @@ class Soap:
         self._count += 1
         for stack in self._stacks:
             stack.step(self._count, rate, decay)
+
+    def state(self) -> State:
+        return {"count": self._count, "stacks": [stack.state() for stack in self._stacks]}
+
+    def restore(self, state: State) -> None:
+        self._count = state["count"]
+        for stack, saved in zip(self._stacks, state["stacks"], strict=True):
+            stack.restore(saved)
 
 
 class _Stack:
@@ -70,6 +80,19 @@ class _Stack:
                 member.mul_(1 - rate * decay)
             member.sub_(part.view(member.shape), alpha=size)
             member.grad = None
+
+    def state(self) -> State:
+        # Eigenvectors lie in memory column by column, and must again, or products round otherwise.
+        bases = [basis.mT for basis in self.bases.values()]
+        grams = list(self.grams.values())
+        return {"mean": self.mean, "square": self.square, "grams": grams, "bases": bases}
+
+    def restore(self, state: State) -> None:
+        self.mean, self.square = state["mean"].to(self.mean), state["square"].to(self.mean)
+        for side, gram in zip(self.grams, state["grams"], strict=True):
+            self.grams[side].copy_(gram)
+        for side, basis in zip(self.grams, state["bases"], strict=False):  # none before a step
+            self.bases[side] = basis.to(self.mean).mT
 
     def _rotate(self, values: Tensor, back: bool = False) -> Tensor:
         for side, basis in self.bases.items():

@@ -1,0 +1,32 @@
+"""missing="gap": a row that has a NaN breaks its recording in two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unbraid._checks import row_chunks
+
+
+def complete_rows(table: np.ndarray) -> np.ndarray:
+    complete = np.ones(len(table), dtype=bool)
+    for rows in row_chunks(*table.shape) if table.dtype.kind == "f" else ():
+        complete[rows] = ~np.isnan(table[rows]).any(1)
+    return complete
+
+
+def pieces(recordings: Sequence[np.ndarray], shortest: int = 1) -> list[np.ndarray]:
+    """The runs of at least ``shortest`` complete rows, as views."""
+    found = []
+    for recording in recordings:
+        edges = np.flatnonzero(np.diff(complete_rows(recording), prepend=False, append=False))
+        found += [recording[a:b] for a, b in edges.reshape(-1, 2) if b - a >= shortest]
+    return found
+
+
+def with_gaps(factors: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """The factors of a table's complete rows, spread over all its rows."""
+    if len(factors) == len(table):
+        return factors
+    spread = np.full((len(table), factors.shape[1]), np.nan, factors.dtype)
+    spread[complete_rows(table)] = factors
+    return spread
