@@ -7,6 +7,8 @@ import typer
 
 from unbraid._errors import InputError
 from unbraid._version import __version__
+from unbraid.cli import flags
+from unbraid.cli.flags import Force, Seed, Steps
 from unbraid.cli.terminal import plain_messages
 
 app = typer.Typer(
@@ -15,25 +17,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Files = Annotated[
-    list[Path],
-    typer.Argument(help="Recordings as .npy, .npz or CSV: a row per time step.", metavar="FILE..."),
-]
-Key = Annotated[str | None, typer.Option(help="The array to read from an .npz file.")]
-Lengths = Annotated[
-    str | None,
-    typer.Option(help="The array in an .npz file with the lengths of the recordings in it."),
-]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(help="Channels by name or pattern, such as 'd_*'. Repeat it, or use commas."),
-]
-Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
-Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
-Steps = Annotated[
-    int | None, typer.Option(min=1, help="The most training steps.", show_default="from the data")
-]
 
 
 def _show_version(wanted: bool) -> None:
@@ -54,42 +37,79 @@ def _options(
 
 @app.command()
 def fit(
-    files: Files,
-    n_components: Annotated[
-        int, typer.Option("--n-components", "-n", min=1, help="The number of factors.")
-    ],
+    files: flags.Files,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
-    key: Key = None,
-    lengths: Lengths = None,
-    columns: Columns = None,
+    n_components: Annotated[
+        str, typer.Option("--n-components", "-n", help="The number of factors, or auto.")
+    ] = "auto",
     lag: Annotated[
         str, typer.Option(help="Rows between the halves of a pair, or a range such as 1,5.")
     ] = "1",
     window: Annotated[int, typer.Option(min=1, help="Rows seen around each row.")] = 1,
+    runs: Annotated[
+        int, typer.Option(min=1, help="Fit under so many seeds, and report the agreement.")
+    ] = 1,
+    color_by: Annotated[
+        str | None, typer.Option(help="A column to leave out of training, and colour plots by.")
+    ] = None,
     steps: Steps = None,
     loss: Annotated[str, typer.Option(help="infonce, nce, scl or nwj.")] = "infonce",
     beta: Annotated[str, typer.Option(help="The exponent of the distance, or auto.")] = "auto",
     box: Annotated[bool, typer.Option("--box", help="Keep the factors within a box.")] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1, ...")] = "auto",
     seed: Seed = 0,
+    format: Annotated[str, typer.Option(help="Of the factors: csv, parquet or npy.")] = "csv",
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with a fit that was stopped.")
+    ] = False,
     force: Force = False,
+    key: flags.Key = None,
+    lengths: flags.Lengths = None,
+    columns: flags.Columns = None,
+    drop: flags.Drop = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
+    dates: flags.Dates = None,
+    missing: flags.Missing = None,
 ) -> None:
-    """Find the factors of recordings; write them, the model and a report."""
+    """Find the factors of recordings; write them, the model, and a report on whether they hold."""
     with plain_messages():
+        request = flags.request(key, lengths, columns, drop, group, time, dates, missing, color_by)
         settings: dict[str, Any] = {
-            "n_components": n_components,
+            "n_components": _parse_count(n_components),
             "loss": loss,
             "beta": _parse_beta(beta),
             "output": "box" if box else "unbounded",
             "lag": _parse_lag(lag),
             "window": window,
             "max_steps": steps or "auto",
+            "missing": request.missing,
             "device": device,
             "random_state": seed,
         }
-        from unbraid.cli.fit import run
+        from unbraid.cli.fit import Job, run
 
-        run(files, output, key, lengths, columns or [], settings, force)
+        run(Job(files, request, settings, runs, output, format, force, resume))
+
+
+@app.command()
+def inspect(
+    files: flags.Files,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    key: flags.Key = None,
+    lengths: flags.Lengths = None,
+    columns: flags.Columns = None,
+    drop: flags.Drop = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
+    dates: flags.Dates = None,
+    missing: flags.Missing = None,
+) -> None:
+    """Show what fit would read: rows, channels, recordings, and what is left out."""
+    with plain_messages():
+        from unbraid.cli.inspect import run
+
+        run(files, flags.request(key, lengths, columns, drop, group, time, dates, missing), as_json)
 
 
 @app.command()
@@ -97,18 +117,26 @@ def transform(
     run_folder: Annotated[
         Path, typer.Argument(help="A folder that fit wrote, or a model file.", metavar="RUN")
     ],
-    files: Files,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .npy to write.")],
-    key: Key = None,
-    lengths: Lengths = None,
-    columns: Columns = None,
+    files: flags.Files,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The .csv, .parquet or .npy to write.")
+    ],
     force: Force = False,
+    key: flags.Key = None,
+    lengths: flags.Lengths = None,
+    columns: flags.Columns = None,
+    drop: flags.Drop = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
+    dates: flags.Dates = None,
+    missing: flags.Missing = None,
 ) -> None:
     """Compute the factors of other recordings with a fitted model."""
     with plain_messages():
+        request = flags.request(key, lengths, columns, drop, group, time, dates, missing)
         from unbraid.cli.transform import run
 
-        run(run_folder, files, output, key, lengths, columns or [], force)
+        run(run_folder, files, output, request, missing, force)
 
 
 @app.command()
@@ -140,7 +168,7 @@ def evaluate(
             "--output", "-o", help="The folder to write.", show_default="a new unbraid-evaluation"
         ),
     ] = None,
-    key: Annotated[str | None, typer.Option(help="The array in FACTORS, if it is .npz.")] = None,
+    key: Annotated[str | None, typer.Option(help="The array or worksheet in FACTORS.")] = None,
     columns: Annotated[
         list[str] | None, typer.Option(help="Columns of FACTORS, by name or pattern.")
     ] = None,
@@ -203,6 +231,12 @@ def reproduce(
         from unbraid.cli.reproduce import run
 
         run(name, output, recipe, only or [], seeds, steps, jobs, list_only, force)
+
+
+def _parse_count(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and len(text) < 10 and int(text) > 0):
+        raise InputError(f"-n takes a whole number above 0, or auto; not {text!r}.")
+    return text if text == "auto" else int(text)
 
 
 def _parse_lag(text: str) -> int | tuple[int, ...]:

@@ -1,7 +1,9 @@
 """``unbraid evaluate``."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +12,12 @@ import numpy as np
 from unbraid._checks import check_choice, quoted
 from unbraid._errors import InputError
 from unbraid.cli.inputs import blaming, read_inputs
-from unbraid.cli.outputs import FACTORS, check_folder, unused_folder
+from unbraid.cli.outputs import check_folder, factors_name, unused_folder
 from unbraid.cli.terminal import show, tell
 from unbraid.io.atomic import replacing, write_text
-from unbraid.io.table import Table, by_patterns, numbered
+from unbraid.io.factors import FORMATS
+from unbraid.io.request import Request, matching
+from unbraid.io.table import Table
 from unbraid.metrics._evaluation import Evaluation, evaluate
 from unbraid.metrics._tables import ROWS_PER_CLASS, which_discrete
 from unbraid.report.figures import matched_correlations
@@ -39,13 +43,16 @@ def run(
 ) -> None:
     """``kinds`` has the columns given to --discrete and to --continuous."""
     check_choice("--method", method, ("pearson", "spearman"))
-    path = factors.path / FACTORS if (factors.path / FACTORS).is_file() else factors.path
+    written = [path for kind in FORMATS if (path := factors.path / factors_name(kind)).is_file()]
+    path = max(written, key=lambda path: path.stat().st_mtime, default=factors.path)
     folder = folder or unused_folder("unbraid-evaluation", force)
     check_folder(folder, (SCORES, PICTURE), (path, truth.path), force)
-    (estimated,) = read_inputs([path], by_patterns(factors.columns), factors.key, None)
-    true = _read_truth(truth)
+    estimated, true = _read_factors(path, factors), _read_truth(truth)
     _check_rows(estimated, true)
-    names, columns = _names(true), _names(estimated)
+    if estimated.n_missing:
+        rows = ~np.isnan(estimated.values).any(1)
+        estimated, true = (replace(one, values=one.values[rows]) for one in (estimated, true))
+    names, columns = true.labels, estimated.labels
     discrete, unordered = _kinds(true, kinds)
     if len(columns) < len(names):
         tell("note", f"{path} has fewer columns than there are true factors; the rest count as 0.")
@@ -66,19 +73,28 @@ def run(
         show(f"{_describe(result, summary)}\nWrote {SCORES}, {PICTURE} in {folder}")
 
 
+def _request(source: Source, **more: Any) -> Request:
+    return Request(source.key, columns=source.columns, in_order=False, scoring=True, **more)
+
+
+def _read_factors(path: Path, source: Source) -> Table:
+    """Rows that a fit left empty are not scored, nor is a group that it carried along."""
+    (table,) = read_inputs([path], _request(source, missing="gap"))
+    own = [at for at, name in enumerate(table.labels) if re.fullmatch(r"factor_\d+", name)]
+    if source.columns or not own or own[0] == 0:
+        return table
+    tell("note", f"{path}: left out {quoted(table.labels[: own[0]])}, before the factors.")
+    return replace(table, values=table.values[:, own[0] :], labels=table.labels[own[0] :])
+
+
 def _read_truth(truth: Source) -> Table:
     try:
-        choose = by_patterns(truth.columns)
-        return read_inputs([truth.path], choose, truth.key, None, text_as_classes=True)[0]
+        return read_inputs([truth.path], _request(truth, text_as_classes=True))[0]
     except InputError as error:  # the readers know only the flags of the first file
-        message = str(error).replace("--key and --lengths name arrays", "--key names an array")
+        message = str(error).replace("leave the column out with --drop", "choose with --columns")
         for flag in ("key", "columns"):
             message = message.replace(f" --{flag}", f" --truth-{flag}")
         raise InputError(message.replace("--key names", "--truth-key names")) from None
-
-
-def _names(table: Table) -> list[str]:
-    return table.channels or numbered(table.values.shape[1])
 
 
 def _check_rows(estimated: Table, true: Table) -> None:
@@ -103,19 +119,18 @@ def _check_rows(estimated: Table, true: Table) -> None:
     constant = np.flatnonzero(np.ptp(true.values.astype(np.float64), axis=0) == 0)
     if len(constant):
         raise InputError(
-            f"{true.path}: {quoted(_names(true)[at] for at in constant)} never changes, so has no "
+            f"{true.path}: {quoted(true.labels[at] for at in constant)} never changes, so has no "
             "score. Choose the other columns with --truth-columns."
         )
 
 
 def _kinds(true: Table, kinds: Mapping[str, Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
     """Which true factors are discrete, and which of those have no order."""
-    names, named = _names(true), {}
-    for flag, patterns in kinds.items():
-        try:
-            named[flag] = np.isin(names, by_patterns(patterns)(true.path, names, True) or [])
-        except InputError as error:
-            raise InputError(str(error).replace("matches --columns", f"matches --{flag}")) from None
+    names = true.labels
+    named = {
+        flag: np.isin(names, matching(str(true.path), f"--{flag}", patterns, names))
+        for flag, patterns in kinds.items()
+    }
     classes = np.array([len(np.unique(column)) for column in true.values.T])
     is_text = np.isin(names, true.text_channels)
     discrete = is_text | named["discrete"] | which_discrete(true.values, "auto")

@@ -1,77 +1,138 @@
 """``unbraid fit``."""
 
 import json
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from unbraid._checks import check_choice
+from unbraid._errors import UnbraidWarning
+from unbraid._limits import check_window
+from unbraid.cli.inputs import Recordings, blaming, read_inputs
+from unbraid.cli.outputs import MODEL, REPORT, SUMMARY, check_run_folder, factors_name, tidy
+from unbraid.cli.summary import summarise
+from unbraid.cli.terminal import progress_display, recorded_warnings, show, tell
+from unbraid.io.atomic import encoded, write_together
+from unbraid.io.factors import FORMATS, write_factors
+from unbraid.io.request import Request
+from unbraid.io.table import Table
 
-from unbraid._version import __version__
-from unbraid.cli.inputs import as_recordings, blaming, read_inputs
-from unbraid.cli.outputs import FACTORS, MODEL, REPORT, SUMMARY, check_folder
-from unbraid.cli.terminal import progress_display, recorded_warnings
-from unbraid.io.atomic import write_text
-from unbraid.io.table import Table, by_patterns
-
-WRITTEN = (MODEL, FACTORS, SUMMARY, REPORT)
-
-
-def run(
-    files: Sequence[Path],
-    folder: Path,
-    key: str | None,
-    lengths: str | None,
-    columns: Sequence[str],
-    settings: dict[str, Any],
-    force: bool,
-) -> None:
-    check_folder(folder, WRITTEN, files, force)
-    tables = read_inputs(files, by_patterns(columns), key, lengths)
-    # Only now, so that a wrong path or a bad file is reported without the wait for torch.
+if TYPE_CHECKING:
     from unbraid.ica import ContrastiveICA
+    from unbraid.report.page import Content
+    from unbraid.training import Checkpoint, Progress
+
+
+@dataclass(frozen=True)
+class Job:
+    files: Sequence[Path]
+    request: Request
+    settings: dict[str, Any]  # the estimator's
+    runs: int
+    folder: Path
+    format: str
+    force: bool
+    resume: bool
+
+
+def run(job: Job) -> None:
+    written = MODEL, factors_name(check_choice("--format", job.format, FORMATS)), REPORT, SUMMARY
+    check_window(job.settings["window"])
+    check_run_folder(job.folder, written, job.files, job.force, job.resume)
+    tables = read_inputs(job.files, job.request)
+    # Only now, so that a wrong path or a bad file is reported without the wait for torch.
+    from unbraid.cli import resuming
+    from unbraid.ica import ContrastiveICA, _saving
     from unbraid.ica._settings import check_settings
-    from unbraid.io.factors import write_factors
+    from unbraid.io.model_file import model_bytes
     from unbraid.report.page import render
 
-    model, recordings = ContrastiveICA(**settings), as_recordings(tables, tables[0].channels)
-    check_settings(model.get_params())  # here, or the files would get the blame
-    with blaming(tables), recorded_warnings() as warned, progress_display() as show:
-        factors = np.concatenate(model.fit_transform(recordings, progress=show))
-    summary = _summarise(model, settings, tables, warned)
+    model, data = ContrastiveICA(**job.settings), Recordings(tables, tables[0].channels)
+    checked = check_settings(model.get_params())  # here, or the files would get the blame
+    identity = resuming.identify(data, tables[0].labels, job.settings | {"runs": job.runs})
+    checkpoint = resuming.take_up(job.folder, identity) if job.resume else None
+    if job.resume and checkpoint is None:
+        if not job.force and any((job.folder / name).exists() for name in written):
+            resuming.check_finished(job.folder, identity)
+            show(f"The fit in {job.folder} is finished already; --force would do it again.")
+            return
+        tell("note", f"{job.folder} has no checkpoint, so the fit starts from the beginning.")
+    checkpoint = checkpoint or resuming.begin(job.folder, identity)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    model.save(folder / MODEL)  # first, as the rest can be made again from it
-    write_factors(folder / FACTORS, factors, model.get_feature_names_out().tolist(), tables)
-    write_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
-    sizes = [len(recording) for recording in recordings]
-    write_text(folder / REPORT, render(summary, factors, sizes, model.history_))
-    kind = "linear " if model.linear_ else ""
-    print(
-        f"{model.n_components_} {kind}factors of {len(factors)} rows, with "
-        f"{model.held_out_bits_:.2f} bits above chance on held-out time."
+    with resuming.kept(checkpoint):
+        content = _work(job, model, tables, data, checked.lag[0] + checked.window, checkpoint)
+        summary = summarise(content, tables, job.request, job.settings) | {"identity": identity}
+        factors, names = data.in_file_order(content.factors), list(content.diagnosis.factors.index)
+        texts = {
+            MODEL: model_bytes(_saving.to_saved(model)),
+            REPORT: encoded(render(content)),
+            SUMMARY: encoded(json.dumps(summary, indent=2) + "\n"),
+        }
+        writers: dict[Path, Callable[[Any], object]] = {
+            job.folder / written[1]: lambda f: write_factors(f, job.format, factors, names, tables)
+        }
+        writers |= {job.folder / name: _writing(text) for name, text in texts.items()}
+        job.folder.mkdir(parents=True, exist_ok=True)
+        write_together(writers)
+        tidy(job.folder, written)
+    kind = "linear " * model.linear_ + ("factor" if len(names) == 1 else "factors")
+    show(f"{len(names)} {kind} of {len(factors)} rows.\n{content.diagnosis}")
+    show(f"Wrote {', '.join(written)} in {job.folder}")
+
+
+def _writing(content: bytes) -> Callable[[Any], object]:
+    return lambda file: file.write(content)
+
+
+def _work(
+    job: Job,
+    model: "ContrastiveICA",
+    tables: Sequence[Table],
+    data: Recordings,
+    shortest: int,
+    checkpoint: "Checkpoint",
+) -> "Content":
+    from unbraid.diagnosis._diagnose import gather, judge
+    from unbraid.diagnosis._stability import further_runs
+    from unbraid.report.page import Content
+
+    X, lengths = data.table(shortest)
+    with blaming(tables), recorded_warnings() as warned, progress_display() as display:
+        if short := len(data.lengths) - len(lengths):
+            message = (
+                f"{short} of {len(data.lengths)} recordings have under {shortest} rows, too few "
+                "for a pair. They get factors, but are not trained on."
+            )
+            warnings.warn(message, UnbraidWarning, stacklevel=1)
+        model._checkpoint = checkpoint
+        model.fit(X, lengths=lengths, progress=display)
+        others = list(further_runs(model, job.runs))
+        for number, other in enumerate(others, start=2):
+            other._checkpoint = checkpoint
+            with warnings.catch_warnings():  # the first run has given those about the data
+                warnings.filterwarnings("ignore", category=UnbraidWarning)
+                other.fit(X, lengths=lengths, progress=_labelled(display, number, job.runs))
+        evidence = gather(model, X, None, lengths)
+        diagnosis, factors = judge(model, evidence, others), evidence.factors
+        if len(factors) < len(data.values):
+            factors = model.transform(data.table()[0], lengths=data.lengths)
+    colours = [table.colours for table in tables if table.colours is not None]
+    return Content(
+        model,
+        diagnosis,
+        factors,
+        data.lengths,
+        [str(table.path) for table in tables],
+        tables[0].labels,
+        [note for table in tables for note in table.notes] + warned,
+        job.request.color_by,
+        data.arranged(colours) if colours else None,
     )
-    print(f"Wrote {', '.join(WRITTEN)} in {folder}")
 
 
-def _summarise(
-    model: Any, settings: dict[str, Any], tables: Sequence[Table], warned: list[str]
-) -> dict[str, Any]:
-    names = model.get_feature_names_out()
-    return {
-        "version": __version__,
-        "files": [str(table.path) for table in tables],
-        "key": next((table.key for table in tables if table.key), None),
-        "rows": sum(len(table.values) for table in tables),
-        "recordings": sum(len(table.recordings()) for table in tables),
-        "n_channels": model.n_features_in_,
-        "channels": tables[0].channels,
-        "settings": settings,
-        "factors": [{"name": n, "beta": b} for n, b in zip(names, model.beta_, strict=True)],
-        "held_out_bits": model.held_out_bits_,
-        "linear": model.linear_,
-        "steps": model.n_steps_,
-        "batch_size": model.batch_size_,
-        "weight_decay": model.weight_decay_,
-        "notes": [note for table in tables for note in table.notes] + warned,
-    }
+def _labelled(
+    display: Callable[["Progress"], None], number: int, runs: int
+) -> Callable[["Progress"], None]:
+    return lambda progress: display(progress._replace(stage=f"run {number}/{runs}"))

@@ -5,34 +5,54 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.cli.terminal import tell
 from unbraid.io.reading import read_tables
-from unbraid.io.table import Chooser, Table
+from unbraid.io.request import Request
+from unbraid.io.table import Table
 
 
-def read_inputs(
-    files: Sequence[Path],
-    choose: Chooser,
-    key: str | None,
-    lengths: str | None,
-    text_as_classes: bool = False,
-) -> list[Table]:
-    tables = read_tables(files, choose, key, lengths, text_as_classes)
+def read_inputs(files: Sequence[Path], request: Request) -> list[Table]:
+    tables = read_tables(files, request)
     for table in tables:
         for note in table.notes:
             tell("note", note)
     return tables
 
 
-def as_recordings(tables: Sequence[Table], names: Sequence[str] | None) -> list[Any]:
-    arrays = [recording for table in tables for recording in table.recordings()]
-    if names is None:
-        return arrays
-    return [pd.DataFrame(array, columns=list(names), copy=False) for array in arrays]
+class Recordings:
+    """The rows of all files, recording after recording."""
+
+    def __init__(self, tables: Sequence[Table], names: Sequence[str] | None) -> None:
+        starts = np.cumsum([0, *(len(table.values) for table in tables)])
+        order = np.concatenate([s + t.timeline.order for s, t in zip(starts, tables, strict=False)])
+        self._order = slice(None) if (np.diff(order) > 0).all() else order
+        self._names = names
+        self.values = self.arranged([table.values for table in tables])
+        self.lengths = [length for table in tables for length in table.timeline.lengths]
+
+    def arranged(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """From something with a row for each row of each file. One file is not copied."""
+        if len({part.dtype.kind in "biuf" for part in parts}) > 1:
+            parts = [part.astype(str) for part in parts]
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[self._order]
+
+    def in_file_order(self, factors: np.ndarray) -> np.ndarray:
+        return factors if isinstance(self._order, slice) else factors[np.argsort(self._order)]
+
+    def table(self, shortest: int = 1) -> tuple[Any, list[int]]:
+        """X and lengths, without the recordings that have fewer rows than ``shortest``."""
+        lengths, values = np.array(self.lengths), self.values
+        if lengths.min() < shortest <= lengths.max():  # if all are, the estimator says so
+            values = values[np.repeat(lengths >= shortest, lengths)]
+            lengths = lengths[lengths >= shortest]
+        if self._names is not None:
+            values = pd.DataFrame(values, columns=list(self._names), copy=False)
+        return values, lengths.tolist()
 
 
 @contextmanager

@@ -6,8 +6,14 @@ from itertools import count
 from pathlib import Path
 
 from unbraid._errors import InputError
+from unbraid.io.atomic import stale_drafts
 
-FACTORS, MODEL, REPORT, SUMMARY = "factors.csv", "model.safetensors", "report.html", "summary.json"
+MODEL, REPORT, SUMMARY = "model.safetensors", "report.html", "summary.json"
+CHECKPOINT = "checkpoint.safetensors"
+
+
+def factors_name(kind: str) -> str:
+    return f"factors.{kind}"
 
 
 def unused_folder(name: str, force: bool) -> Path:
@@ -23,6 +29,24 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Sequence[Path], for
         raise InputError(f"{folder} already exists. Choose another folder, or add --force.")
     for name in names:
         check_file(folder / name, inputs, force)
+
+
+def check_run_folder(
+    folder: Path, names: Sequence[str], inputs: Sequence[Path], force: bool, resume: bool
+) -> None:
+    if (folder / CHECKPOINT).is_file() and not force and not resume:
+        raise InputError(
+            f"{folder} holds an unfinished fit. Add --resume to go on with it, or --force to "
+            "start anew."
+        )
+    check_folder(folder, [*names, CHECKPOINT], inputs, force or resume)
+
+
+def tidy(folder: Path, names: Sequence[str]) -> None:
+    """Remove what a killed run left half written."""
+    for name in (*names, CHECKPOINT):
+        for draft in stale_drafts(folder / name):
+            draft.unlink(missing_ok=True)
 
 
 def check_file(path: Path, inputs: Sequence[Path], force: bool) -> None:

@@ -108,9 +108,13 @@ class _Describer:
 
     def __init__(self) -> None:
         self._start: tuple[float, int] | None = None
+        self._step = 0
 
     def __call__(self, progress: "Progress") -> str:
         now = time.monotonic()
+        if progress.step < self._step:  # another fit has begun
+            self._start = None
+        self._step = progress.step
         since, first = self._start = self._start or (now, progress.step)
         text = f"step {progress.step}/{progress.total}, held-out {progress.bits:.2f} bits"
         if progress.step == first:

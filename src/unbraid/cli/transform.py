@@ -1,40 +1,47 @@
 """``unbraid transform``."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from unbraid._errors import InputError
 from unbraid._load import load
-from unbraid.cli.inputs import as_recordings, blaming, read_inputs
+from unbraid.cli.inputs import Recordings, blaming, read_inputs
 from unbraid.cli.outputs import MODEL, SUMMARY, check_file
-from unbraid.cli.terminal import tell
-from unbraid.io.factors import SUFFIXES, write_factors
-from unbraid.io.table import by_names, by_patterns
+from unbraid.cli.summary import read_summary
+from unbraid.cli.terminal import show, tell
+from unbraid.io.atomic import replacing
+from unbraid.io.factors import FORMATS, write_factors
+from unbraid.io.reading import takes_key
+from unbraid.io.request import NO_TIME, Request
 
 
 def run(
     source: Path,
     files: Sequence[Path],
     output: Path,
-    key: str | None,
-    lengths: str | None,
-    columns: Sequence[str],
+    request: Request,
+    missing: str | None,
     force: bool,
 ) -> None:
-    if output.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{output}: the name of the output must end in {' or '.join(SUFFIXES)}.")
-    check_file(output, files, force)
-    model = load(source / MODEL if source.is_dir() else source)
+    """What ``request`` and ``missing`` leave open is read as it was for the fit."""
+    kind = output.suffix.lower()[1:]
+    if kind not in FORMATS:
+        raise InputError(f"{output}: the name of the output must end in .{', .'.join(FORMATS)}.")
+    model_path = source / MODEL if source.is_dir() else source
+    check_file(output, [*files, model_path], force)
+    model = load(model_path)
     if not model.shared_:
         tell("note", "The model has two modalities. Files are taken to be of the first.")
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None
-    if key is None and any(file.suffix.lower() == ".npz" for file in files):
-        key = _key_of_fit(source)
-    choose = by_patterns(columns)
-    tables = read_inputs(files, by_names(names, choose) if names else choose, key, lengths)
+    model.set_params(missing=missing or model.missing)
+    request = _as_in_fit(request, read_summary(source / SUMMARY), any(map(takes_key, files)))
+    # Without a window each row stands alone, so neither order nor jumps matter.
+    request = replace(request, channels=names, missing=model.missing, in_order=model.window > 1)
+    tables = read_inputs(files, request)
 
     found = tables[0].values.shape[1]
     if found != model.n_features_in_:
@@ -46,15 +53,24 @@ def run(
         tell(
             "note", "Channels are matched by position: the file or the model has no names for them."
         )
+    data = Recordings(tables, names)
     with blaming(tables):
-        factors = np.concatenate(model.transform(as_recordings(tables, names)))
+        factors = data.in_file_order(model.transform(data.table()[0], lengths=data.lengths))
     output.parent.mkdir(parents=True, exist_ok=True)
-    write_factors(output, factors, model.get_feature_names_out().tolist(), tables)
-    print(f"Wrote {factors.shape[1]} factors of {len(factors)} rows to {output}")
+    with replacing(output) as file:
+        write_factors(file, kind, factors, model.get_feature_names_out().tolist(), tables)
+    show(f"Wrote {factors.shape[1]} factors of {len(factors)} rows to {output}")
 
 
-def _key_of_fit(folder: Path) -> str | None:
-    try:
-        return json.loads((folder / SUMMARY).read_text(encoding="utf-8"))["key"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None  # the reader asks for --key if it needs one
+def _as_in_fit(request: Request, summary: dict[str, Any], with_key: bool) -> Request:
+    reading = summary.get("reading")
+    earlier = {
+        name: value
+        for name, value in (reading.items() if isinstance(reading, dict) else ())
+        if name in ("key", "group", "time", "dates")
+        and isinstance(value, str)
+        and getattr(request, name) is None
+        and (name != "key" or with_key)
+    }
+    columns = {earlier.get("group"), earlier.get("time")} - {None, NO_TIME}
+    return replace(request, **earlier, optional=frozenset(map(str, columns)))  # type: ignore[arg-type]

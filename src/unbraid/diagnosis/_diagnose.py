@@ -158,7 +158,7 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
 def _separate(
     evidence: Evidence, held_out: _axes.Halves, in_time: Autocorrelation | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each two factors: whether something fixes their axes, and whether other axes are better."""
+    """For each two factors: whether something fixes their axes, and whether others are better."""
     steps, pairs = held_out[1] - held_out[0], evidence.pairs
     fixed, misaligned = _separation.by_shape(steps, _separation.step_margin(len(steps)))
     positions = evidence.halves(evidence.seen)[0]

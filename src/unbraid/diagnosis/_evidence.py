@@ -30,7 +30,10 @@ class Evidence:
         if min(len(seen), len(held_out)) < 2:
             raise InputError(f"{len(pairs)} pairs are too few to diagnose. Give more rows.")
         rng = np.random.default_rng(0)
-        self.seen, self.held_out = seen.sample(SEEN_PAIRS, rng), held_out.sample(HELD_OUT_PAIRS, rng)
+        self.seen, self.held_out = (
+            seen.sample(SEEN_PAIRS, rng),
+            held_out.sample(HELD_OUT_PAIRS, rng),
+        )
         self.scored = held_out.sample(SCORED_PAIRS, rng)
         self.factors = model.transform(self.sides[0])  # of every row
         self._other = None if model.critic.shared else model.transform(self.sides[1], side=1)
@@ -42,7 +45,7 @@ class Evidence:
         return first, self._other[batch.second - len(self.factors)].astype(np.float64)
 
     def apart(self, batch: Batch) -> Batch:
-        """The pairs, with halves that overlap moved apart: shared rows make even noise look slow."""
+        """With halves that overlap moved apart, since shared rows make even noise look slow."""
         first = np.minimum(batch.first, batch.second - self.pairs.window)
         homes = np.searchsorted(self.data.starts, batch.second, side="right") - 1
         inside = first >= self.data.starts[homes]

@@ -67,7 +67,9 @@ def advice(found: Findings) -> list[str]:
         )
     if len(found.having("dead")) == len(found.names):
         order = "Check that the rows are in the order of time, and close enough in time."
-        window = "If one row says too little, as with spikes or sound, try a window and a lag of 10."
+        window = (
+            "If one row says too little, as with spikes or sound, try a window and a lag of 10."
+        )
         return [*tips, order, window] if found.lag else ["Check that the rows are paired rightly."]
     if spare := found.having("dead", "duplicate"):
         tips.append(f"Ask for fewer factors: {len(found.names) - len(spare)}, or 'auto'.")
@@ -86,7 +88,9 @@ def advice(found: Findings) -> list[str]:
             "are like those of the fit."
         )
     if found.runs == 1:
-        tips.append("Refit under other seeds (--runs 3, or runs=3) to see whether the factors recur.")
+        tips.append(
+            "Refit under other seeds (--runs 3, or runs=3) to see whether the factors recur."
+        )
     return tips or ["Set the factors against what else you know of the recording."]
 
 

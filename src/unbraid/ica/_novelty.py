@@ -37,7 +37,7 @@ def is_alive(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def novelty(seen: np.ndarray, held_out: Halves, n_predictors: int | None = None) -> Novelty:
-    """Predictions are fitted on the rows ``seen``. Only the first ``n_predictors`` columns predict."""
+    """Predictions, from up to the first ``n_predictors`` columns, are fitted on ``seen``."""
     seen = seen[:: -(-len(seen) // FITTED_ROWS)]
     mean, deviation = seen.mean(0), seen.std(0).clip(min=1e-12)
     seen, pairs = (seen - mean) / deviation, (np.stack(held_out) - mean) / deviation

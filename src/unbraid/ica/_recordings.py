@@ -125,7 +125,9 @@ def pairs_in_time(
     return recordings, Pairs.in_time([len(recording) for recording in recordings], lag, window)
 
 
-def given_pairs(first: np.ndarray, second: np.ndarray, gaps: bool) -> tuple[list[np.ndarray], Pairs]:
+def given_pairs(
+    first: np.ndarray, second: np.ndarray, gaps: bool
+) -> tuple[list[np.ndarray], Pairs]:
     if len(first) != len(second):
         raise InputError(
             f"X has {len(first)} rows and X_tilde has {len(second)}. Row i of one must belong "

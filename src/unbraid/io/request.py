@@ -26,7 +26,8 @@ class Request:
     color_by: str | None = None
     channels: Sequence[str] | None = None  # a model's, to be picked from a file that has names
     optional: frozenset[str] = frozenset()  # columns named by an earlier run, which may be absent
-    scoring: bool = False  # the rows need no order, and an array's columns are all factors
+    in_order: bool = True  # whether the order of the rows matters, and so the time is checked
+    scoring: bool = False  # the columns are factors, which may well rise evenly in an array
     text_as_classes: bool = False
 
     def __post_init__(self) -> None:

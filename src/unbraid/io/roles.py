@@ -25,7 +25,9 @@ def flagged_columns(sheet: Sheet, request: Request) -> dict[str, Column]:
     """The columns that --group, --time and --color-by name, under those flags."""
     names = Counter(column.name for column in sheet.columns)
     if repeated := [name for name, count in names.items() if count > 1]:
-        raise InputError(f"{sheet.label} has several columns named {quoted(repeated)}. Rename them.")
+        raise InputError(
+            f"{sheet.label} has several columns named {quoted(repeated)}. Rename them."
+        )
     columns, found = {column.name: column for column in sheet.columns}, {}
     for flag, name in request.named_columns().items():
         if name in columns:
@@ -47,7 +49,9 @@ def assign_roles(
     chosen = _chosen(sheet, request, [name for name, one in columns.items() if not one.beside])
     # A pattern such as * does not make the time a channel, but its name does.
     named = set(request.channels or ()) if sheet.named else set()
-    named |= {part.strip() for pattern in request.columns for part in [pattern, *pattern.split(",")]}
+    named |= {
+        part.strip() for pattern in request.columns for part in [pattern, *pattern.split(",")]
+    }
     first = next((name for name in columns if apart.get(name) != "--group"), None)
     in_order = bool((np.diff(order) > 0).all())
 

@@ -47,7 +47,7 @@ def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
         _check_last_stamp(sheet, column)
     values = _values(sheet, roles.channels, request)
     n_missing = _count_missing(sheet, roles.channels, values, request)
-    if request.time != NO_TIME and not request.scoring:
+    if request.time != NO_TIME and request.in_order:
         break_at_jumps(sheet, timeline, roles.stamps, request)
 
     carried = [flagged["--group"]] if "--group" in flagged else []

@@ -1,57 +1,52 @@
-"""Whole figures, as PNG bytes. Pyplot is not used, so neither a screen nor its state is touched."""
+"""Whole figures, as PNG bytes. Pyplot is not used, so neither a screen nor its state is touched.
+
+The report's have fixed margins, since laying them out takes longer than drawing them.
+"""
 
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unbraid.report.plots import (
-    GREY,
-    INK,
-    plot_correlations,
-    plot_histogram,
-    plot_scatter,
-    plot_trace,
-    plot_training,
-)
+from unbraid import plots
+from unbraid.plots._colours import Colouring
+from unbraid.plots._signals import draw_points
+from unbraid.plots._style import ACCENT, GREY, INK, label, plain
 
-MOST_TRACES = 24
 MOST_SCATTERED = 6
 
 
-def traces(factors: np.ndarray, breaks: Sequence[int]) -> bytes:
-    shown = factors.T[:MOST_TRACES]
-    figure = Figure(figsize=(10, 0.6 + 1.1 * len(shown)), layout="constrained")
-    axes = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
-    for number, (ax, values) in enumerate(zip(axes, shown, strict=True), start=1):
-        plot_trace(ax, values, breaks).set_ylabel(f"factor {number}")
-    axes[-1].set_xlabel("row")
+def panel(
+    draw: Callable[..., Axes], width: float, height: float, left: float = 0.1, top: float = 0.05
+) -> bytes:
+    """One plot. All sizes are in inches."""
+    figure = Figure(figsize=(width, height))
+    bottom, right = 0.47, 0.15
+    sizes = (width - left - right) / width, (height - bottom - top) / height
+    ax = figure.add_axes((left / width, bottom / height, *sizes))
+    ax.tick_params(labelsize=9)
+    draw(ax=ax)
     return png(figure)
 
 
-def scatters(factors: np.ndarray) -> bytes:
+def scatters(factors: np.ndarray, colouring: Colouring | None) -> bytes:
+    """Each factor's distribution, and below those each two factors against each other."""
     shown = factors.T[:MOST_SCATTERED]
-    size = min(10, 1 + 2.2 * len(shown))
-    figure = Figure(figsize=(size, size), layout="constrained")
-    axes = figure.subplots(len(shown), len(shown), sharex="col", squeeze=False)
-    for (row, column), ax in np.ndenumerate(axes):
-        if column > row:
-            ax.remove()
-        elif column == row:
-            plot_histogram(ax, shown[row])
+    size, count = min(9, 1 + 2.4 * len(shown)), len(shown)
+    figure = Figure(figsize=(size, size))
+    margin = 0.4 / size
+    grid = figure.add_gridspec(count, count, left=margin, bottom=margin, right=0.99, top=0.99)
+    grid.update(wspace=0.06, hspace=0.06)
+    for row, column in zip(*np.tril_indices(count), strict=True):
+        ax = plain(figure.add_subplot(grid[row, column], xticks=[], yticks=[]))
+        if column == row:
+            plots.distribution(shown[row], ax=ax)
         else:
-            plot_scatter(ax, shown[column], shown[row])
-    for place in range(len(shown)):
-        axes[-1, place].set_xlabel(f"factor {place + 1}")
-        axes[place, 0].set_ylabel(f"factor {place + 1}")
-    return png(figure)
-
-
-def training_curve(history: Sequence[Mapping[str, Any]]) -> bytes:
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
-    plot_training(figure.subplots(), history)
+            draw_points(ax, shown[column], shown[row], colouring)
+        ax.set_xlabel(f"factor {column + 1}" if row == count - 1 else "")
+        ax.set_ylabel(f"factor {row + 1}" if column == 0 else "")
     return png(figure)
 
 
@@ -59,14 +54,14 @@ def unmixing(truth: np.ndarray, mixture: np.ndarray, recoveries: Mapping[str, np
     """Columns of traces: the truth, the mixture, and each recovery drawn over the truth."""
     figure = Figure(figsize=(13, 0.7 + 0.95 * truth.shape[1]), layout="constrained")
     panels = {"Hidden factors": truth, "Recorded mixture": mixture, **recoveries}
-    colours = ["#30343a", "#30343a", *["#c8602a"] * (len(recoveries) - 1), INK]
+    colours = ["#30343a", "#30343a", *[ACCENT] * (len(recoveries) - 1), INK]
     grid = figure.subplots(truth.shape[1], len(panels), squeeze=False)
     for axes, (title, signals), colour in zip(grid.T, panels.items(), colours, strict=True):
         axes[0].set_title(title)
         for number, ax in enumerate(axes):
             if title in recoveries:
                 ax.plot(truth[:, number], color=GREY, alpha=0.45, linewidth=2.5)
-            plot_trace(ax, signals[:, number], colour=colour).set_axis_off()
+            plots.trace(signals[:, number], color=colour, ax=ax).set_axis_off()
     return png(figure)
 
 
@@ -85,10 +80,25 @@ def matched_correlations(
     size = min(14, 3.5 + 0.5 * len(columns)), min(13, 2.5 + 0.45 * len(rows))
     figure = Figure(figsize=size, layout="constrained")
     names = [true_names[at] for at in rows], [estimated_names[at] for at in columns]
-    ax = plot_correlations(figure.subplots(), correlations[np.ix_(rows, columns)], *names)
+    ax = _shade(figure.subplots(), correlations[np.ix_(rows, columns)], *names)
     ax.set(xlabel="estimated", ylabel="true")
     figure.colorbar(ax.images[0], label=f"size of the {method.capitalize()} correlation")
     return png(figure)
+
+
+def _shade(ax: Axes, correlations: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> Axes:
+    """Sizes of correlations as shades; with their values too, while there is room."""
+    ax.imshow(np.abs(correlations), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    if max(correlations.shape) <= 16:
+        for (row, column), value in np.ndenumerate(correlations):
+            colour = "white" if abs(value) > 0.6 else "#30343a"
+            text = f"{value:z.2f}"
+            ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+    if max(correlations.shape) <= 60:
+        ax.set_yticks(range(len(rows)), map(label, rows))
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(range(len(columns)), map(label, columns), **slanted)  # type: ignore[arg-type]
+    return ax
 
 
 def png(figure: Figure) -> bytes:

@@ -1,36 +1,80 @@
 """The report: one HTML page that needs no network and runs no script."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.axes import Axes
 
+from unbraid import plots
+from unbraid._version import __version__
+from unbraid.diagnosis import Diagnosis
+from unbraid.diagnosis._result import CAVEAT
+from unbraid.ica import ContrastiveICA
+from unbraid.plots._colours import Colouring
+from unbraid.plots._signals import TRACE_BINS, shown_rows
 from unbraid.report import figures
 
+MOST_DRAWN = 32  # factors; with that many the page stays under 5 MB
+TOP_CHANNELS = 5
 
-def render(
-    summary: Mapping[str, Any],
-    factors: np.ndarray,
-    lengths: Sequence[int],
-    history: Sequence[Mapping[str, Any]],
-) -> str:
-    """``summary`` is the content of summary.json; ``factors`` has the recordings end to end."""
-    pictures = {
-        "traces": figures.traces(factors, np.cumsum(lengths)[:-1].tolist()),
-        "scatters": figures.scatters(factors),
-        "training": figures.training_curve(history),
-    }
+
+@dataclass(frozen=True)
+class Content:
+    model: ContrastiveICA
+    diagnosis: Diagnosis
+    factors: np.ndarray  # the recordings end to end
+    lengths: Sequence[int] = ()
+    files: Sequence[str] = ()
+    channels: Sequence[str] | None = None  # if the model's names or numbers will not do
+    notes: Sequence[str] = ()
+    color_by: str | None = None
+    colours: np.ndarray | None = None  # that column, in the order of the factors
+
+
+def render(content: Content) -> str:
+    model, diagnosis, rows = content.model, content.diagnosis, shown_rows(len(content.factors))
+    colouring = None if content.colours is None else Colouring.of(content.colours[rows])
+    channels = content.channels or [str(name) for name in diagnosis.attribution.index]
     environment = Environment(
         loader=PackageLoader("unbraid.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
     )
+    environment.filters["png"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
+    environment.tests["nan"] = np.isnan
     return environment.get_template("page.html").render(
-        **summary,
-        pictures={name: b64encode(png).decode() for name, png in pictures.items()},
-        most_traces=figures.MOST_TRACES,
+        vars(content) | {"channels": channels},
+        rows=[_row(content, at, channels) for at in range(model.n_components_)],
+        scatters=figures.scatters(content.factors[rows], colouring),
+        colouring=colouring,
+        training=figures.panel(partial(plots.training, model), 9, 2.8, left=0.7, top=0.25),
+        is_binned=len(content.factors) > 2 * TRACE_BINS,
+        most_drawn=MOST_DRAWN,
         most_scattered=figures.MOST_SCATTERED,
+        caveat=CAVEAT,
+        version=__version__,
     )
+
+
+def _row(content: Content, at: int, channels: Sequence[str]) -> dict[str, Any]:
+    def trace(ax: Axes) -> Axes:
+        breaks = np.cumsum(content.lengths)[:-1].tolist()
+        ax.set_xlabel("row")
+        ax.locator_params(nbins=5)
+        return plots.trace(content.factors[:, at], breaks=breaks, ax=ax)
+
+    diagnosis = content.diagnosis
+    weights = diagnosis.attribution.iloc[:, at].to_numpy()
+    strongest = np.argsort(-weights, kind="stable")[:TOP_CHANNELS]
+    row = {"name": diagnosis.factors.index[at], **diagnosis.factors.iloc[at]}
+    row["channels"] = [(channels[channel], weights[channel]) for channel in strongest]
+    if at < MOST_DRAWN:
+        row["trace"] = figures.panel(trace, 5.2, 1.6, left=0.4)
+        row["steps"] = figures.panel(partial(plots.steps, diagnosis, at), 2.1, 1.6)
+    return row

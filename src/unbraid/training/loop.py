@@ -91,7 +91,9 @@ class _Run:
 class Trainer:
     """Runs stages one after another, and counts their steps against one budget."""
 
-    def __init__(self, total: int, watch: Watch | None = None, source: Source | None = None) -> None:
+    def __init__(
+        self, total: int, watch: Watch | None = None, source: Source | None = None
+    ) -> None:
         self.total = total
         self.step = 0
         self.history: list[Progress] = []

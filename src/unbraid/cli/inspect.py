@@ -1,0 +1,90 @@
+"""``unbraid inspect``."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unbraid._checks import quoted, row_chunks
+from unbraid.cli.inputs import read_inputs
+from unbraid.cli.terminal import show
+from unbraid.io.request import Request
+from unbraid.io.table import Table
+
+MOST_SHOWN = 60  # channels; the JSON has all
+
+
+def run(files: Sequence[Path], request: Request, as_json: bool) -> None:
+    tables = read_inputs(files, request)
+    lengths = [length for table in tables for length in table.timeline.lengths]
+    found = {
+        "rows": sum(lengths),
+        "channels": tables[0].labels,
+        **_statistics(tables),
+        "time": list(dict.fromkeys(name for table in tables for name in table.stamps)),
+        "left_out": {name: why for table in tables for name, why in table.left_out.items()},
+        "recordings": len(lengths),
+        "lengths": lengths,
+        "missing_rows": sum(table.n_missing for table in tables),
+        "files": [_of_file(table) for table in tables],
+        "notes": [note for table in tables for note in table.notes],
+    }
+    found["time"] = [name for name in found["time"] if found["left_out"].get(name) != "--group"]
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        show(_describe(found))
+
+
+def _of_file(table: Table) -> dict[str, Any]:
+    timeline = table.timeline
+    return {
+        "path": str(table.path),
+        "key": table.key,
+        "rows": len(table.values),
+        "clock": timeline.clock,
+        "time_step": 1 / table.rate if table.rate else timeline.step,
+        "jumps": timeline.jumps,
+    }
+
+
+def _statistics(tables: Sequence[Table]) -> dict[str, list[float]]:
+    """Over the values that are there. Each channel is scaled first, so that no sum overflows."""
+    chunks = [t.values[rows] for t in tables for rows in row_chunks(*t.values.shape)]
+    low = np.fmin.reduce([np.fmin.reduce(chunk.astype(float)) for chunk in chunks])
+    high = np.fmax.reduce([np.fmax.reduce(chunk.astype(float)) for chunk in chunks])
+    unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
+    counts = np.sum([(chunk == chunk).sum(0) for chunk in chunks], 0)
+    means = np.sum([np.nansum(chunk / unit, 0) for chunk in chunks], 0) / counts
+    squares = np.sum([np.nansum((chunk / unit - means) ** 2, 0) for chunk in chunks], 0)
+    columns = {"means": means * unit, "deviations": np.sqrt(squares / counts) * unit}
+    return {name: one.tolist() for name, one in (columns | {"minima": low, "maxima": high}).items()}
+
+
+def _describe(found: dict[str, Any]) -> str:
+    lines = []
+    for file in found["files"]:
+        line = (
+            f"{file['path']}{', ' + repr(file['key']) if file['key'] else ''}: {file['rows']} rows"
+        )
+        if file["time_step"] is not None:
+            clock = f" in {file['clock']!r}" if file["clock"] else " s"
+            line += f", steps of {file['time_step']:.6g}{clock}, {len(file['jumps'])} jumps"
+        lines.append(line)
+    lengths, channels = found["lengths"], found["channels"]
+    sizes = f" of {min(lengths)} to {max(lengths)} rows" if len(lengths) > 1 else ""
+    lines += [
+        f"Recordings: {len(lengths)}{sizes}",
+        f"Rows with missing values: {found['missing_rows']}",
+        f"Time and index: {quoted(found['time']) or 'none'}",
+    ]
+    for reason in dict.fromkeys(found["left_out"].values()):
+        names = (name for name, why in found["left_out"].items() if why == reason)
+        lines.append(f"Left out ({reason}): {quoted(names, MOST_SHOWN)}")
+    titles = {"mean": "means", "deviation": "deviations", "minimum": "minima", "maximum": "maxima"}
+    table = pd.DataFrame({title: found[name] for title, name in titles.items()}, index=channels)
+    text = table.to_string(max_rows=MOST_SHOWN, float_format="{:.6g}".format, max_colwidth=40)
+    return "\n".join([*lines, f"Channels: {len(channels)}", text])

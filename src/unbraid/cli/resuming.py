@@ -1,0 +1,112 @@
+"""The life of a fit's checkpoint: begun or taken up, saved on a signal, and removed at the end."""
+
+import hashlib
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import typer
+
+from unbraid._checks import row_chunks
+from unbraid._errors import DivergenceError, InputError
+from unbraid._version import __version__
+from unbraid.cli.inputs import Recordings
+from unbraid.cli.outputs import CHECKPOINT, SUMMARY
+from unbraid.cli.summary import read_summary
+from unbraid.cli.terminal import tell
+from unbraid.training import Checkpoint
+
+INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def identify(data: Recordings, channels: list[str], settings: dict[str, Any]) -> dict[str, Any]:
+    """All that decides the factors, as it comes back from JSON. The files' names do not."""
+    digest = hashlib.sha256(json.dumps([channels, data.lengths, data.values.shape]).encode())
+    for rows in row_chunks(*data.values.shape):
+        digest.update(np.ascontiguousarray(data.values[rows], np.float64).data)
+    identity = {"data": digest.hexdigest(), "version": __version__, **settings}
+    return json.loads(json.dumps(identity))
+
+
+def take_up(folder: Path, identity: dict[str, Any]) -> Checkpoint | None:
+    if not (folder / CHECKPOINT).exists():
+        return None
+    checkpoint = Checkpoint.open(folder / CHECKPOINT)
+    _check_same(folder, checkpoint.identity, identity)
+    # Sums are rounded differently on another number of threads.
+    torch.set_num_threads(checkpoint.identity["threads"])
+    tell("note", f"Going on from {checkpoint.path}.")
+    return checkpoint
+
+
+def check_finished(folder: Path, identity: dict[str, Any]) -> None:
+    earlier = read_summary(folder / SUMMARY).get("identity")
+    if not isinstance(earlier, dict):
+        raise InputError(
+            f"{folder} has results, but nothing to resume. Choose another folder, or add --force."
+        )
+    _check_same(folder, earlier, identity)
+
+
+def begin(folder: Path, identity: dict[str, Any]) -> Checkpoint:
+    return Checkpoint(folder / CHECKPOINT, identity | {"threads": torch.get_num_threads()})
+
+
+def _check_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    changes = [
+        "the data has changed" if name == "data" else f"{name} was {earlier.get(name)}, not {value}"
+        for name, value in now.items()
+        if earlier.get(name) != value
+    ]
+    if changes:
+        raise InputError(
+            f"Cannot resume {folder}: {'; '.join(changes)}. Give the same files and settings as "
+            "before, or start anew with --force in place of --resume."
+        )
+
+
+@contextmanager
+def kept(checkpoint: Checkpoint) -> Iterator[None]:
+    """Around a fit and the writing of its results. Ctrl-C, or a scheduler's SIGTERM, saves."""
+    folder = checkpoint.path.parent
+    was_there = folder.exists()
+    try:
+        with _signals_to(checkpoint):
+            yield
+    except KeyboardInterrupt:
+        if not checkpoint.has_begun:
+            raise
+        checkpoint.save()
+        tell("stopped", f"Saved {checkpoint.path}. The same command with --resume goes on.")
+        raise typer.Exit(INTERRUPTED) from None
+    except OSError:
+        with suppress(OSError):
+            checkpoint.save()
+        if checkpoint.path.exists():
+            tell("note", "Once that is put right, the same command with --resume goes on.")
+        raise
+    except DivergenceError:  # it would only diverge again
+        checkpoint.path.unlink(missing_ok=True)
+        if not was_there:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+    checkpoint.path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _signals_to(checkpoint: Checkpoint) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, lambda *_: checkpoint.stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

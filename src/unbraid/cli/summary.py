@@ -1,0 +1,68 @@
+"""The content of summary.json."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unbraid._version import __version__
+from unbraid.io.request import Request
+from unbraid.io.table import Table
+
+if TYPE_CHECKING:
+    from unbraid.report.page import Content
+
+TOP_CHANNELS = 100
+_READING = ("key", "lengths", "columns", "drop", "group", "time", "dates", "missing")
+
+
+def summarise(
+    content: "Content", tables: Sequence[Table], request: Request, settings: dict[str, Any]
+) -> dict[str, Any]:
+    model, diagnosis = content.model, content.diagnosis
+    findings = ("explanation", "advice", "bits", "linear_bits", "overfitting", "held_out", "mixed")
+    return {
+        "version": __version__,
+        "verdict": diagnosis.verdict,
+        "diagnosis": {name: getattr(diagnosis, name) for name in ("verdict", *findings)},
+        "n_components": model.n_components_,
+        "factors": [_factor(content, at, tables[0].labels) for at in range(model.n_components_)],
+        "runs": len(diagnosis.agreement) + 1,
+        "files": content.files,
+        "key": next((table.key for table in tables if table.key), None),
+        "reading": {name: value for name, value in asdict(request).items() if name in _READING},
+        "rows": len(content.factors),
+        "recordings": len(content.lengths),
+        "n_channels": model.n_features_in_,
+        "channels": tables[0].channels,
+        "settings": settings,
+        "held_out_bits": model.held_out_bits_,
+        "linear": model.linear_,
+        "steps": model.n_steps_,
+        "batch_size": model.batch_size_,
+        "weight_decay": model.weight_decay_,
+        "notes": content.notes,
+    }
+
+
+def _factor(content: "Content", at: int, channels: Sequence[str]) -> dict[str, Any]:
+    diagnosis = content.diagnosis
+    row, weights = diagnosis.factors.iloc[at], diagnosis.attribution.iloc[:, at].to_numpy()
+    strongest = np.argsort(-weights, kind="stable")[:TOP_CHANNELS]
+    return {
+        "name": row.name,
+        **row.astype(object).where(row.notna(), None),
+        "agreement": diagnosis.agreement[:, at].tolist(),
+        "attribution": {channels[one]: float(f"{weights[one]:.4g}") for one in strongest},
+    }
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    """Empty if it cannot be read, for a model can do without."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
