@@ -1,6 +1,7 @@
 """Known factors for the tests to find again."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing
@@ -20,3 +21,11 @@ def quick(n_components=2, **options):
 
 def small(n_channels=4, seed=0):
     return planted(400, n_channels, seed=seed)[1]
+
+
+def gaussians(n_rows, rhos, n_channels=None, seed=0):
+    """AR(1) factors with these correlations from row to row, and their mixture."""
+    rng = np.random.default_rng(seed)
+    true = np.column_stack([lfilter([1 - r**2], [1, -r], rng.normal(size=n_rows)) for r in rhos])
+    true /= true.std(0)
+    return true, Mixing(len(rhos), n_channels, draws=1000, random_state=rng)(true)

@@ -64,7 +64,7 @@ unbraid.cli.main()
 
 @pytest.mark.parametrize(
     "name",
-    ["ContrastiveICA", "load"]
+    ["ContrastiveICA", "Diagnosis", "diagnose", "load"]
     + [
         f"{part}.{name}"
         for part in ("losses", "metrics", "datasets")

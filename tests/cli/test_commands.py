@@ -58,7 +58,7 @@ def test_fit_writes_what_the_library_computes(frame):
     assert "\x1b" not in result.output
 
 
-def test_the_report_is_one_offline_page_with_three_pictures(frame):
+def test_the_report_is_one_offline_page_that_opens_with_the_verdict(frame):
     frame.assign(flat=1).to_csv("data.csv", index=False)
     assert "warning: Constant channels are ignored: 'flat'" in run(FIT).stderr
     page, tags, parser = Path("run/report.html").read_text(), [], HTMLParser()
@@ -68,7 +68,15 @@ def test_the_report_is_one_offline_page_with_three_pictures(frame):
     assert "&lt;script&gt;b" in page
     assert "Constant channels are ignored" in page
     sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
-    assert len(sources) == 3
+    assert len(sources) == 2 * 2 + 2
+    verdict = json.loads(Path("run/summary.json").read_text())["verdict"]
+    assert page.partition("<body>")[2].split()[:5] == [
+        "<section",
+        'id="verdict"',
+        f'class="{verdict}">',
+        "<h1>Verdict:",
+        f"{verdict}</h1>",
+    ]
     for source in sources:
         png = base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True)
         assert matplotlib.image.imread(io.BytesIO(png)).std() > 0.03
@@ -125,7 +133,7 @@ def test_nothing_is_overwritten_unasked():
         ("fit data.csv -n 2 -o run --lag soon", "--lag takes"),
         ("fit data.csv -n 2 -o run --beta high", "--beta takes"),
         ("fit data.csv -n 2 -o run --loss best", "(?<=error: )loss must be one of"),
-        ("fit data.csv -n 2 -o run --key x", "--key and --lengths name arrays"),
+        ("fit data.csv -n 2 -o run --key x", "--key names an array"),
         ("fit data.csv -n 2 -o data.csv", "-o needs a folder"),
         ("fit data.csv -n 2 -o data.csv/run", "Cannot write in"),
         ("fit turned.npy -n 2 -o run", "'turned.npy': The data looks transposed"),
@@ -133,7 +141,12 @@ def test_nothing_is_overwritten_unasked():
         ("transform data.csv data.csv -o f.csv", "data.csv is damaged"),
         ("transform model data.csv -o f.csv", "data.csv lacks the channels 'b'"),
         ("transform model turned.npy -o f.csv", "600 channels, but the model was fitted on 3"),
-        ("transform model data.csv -o f.xlsx", "must end in .csv or .npy"),
+        ("transform model data.csv -o f.xlsx", "must end in .csv, .parquet, .npy"),
+        ("fit data.csv -n many -o run", "-n takes"),
+        ("fit data.csv -o run --format xlsx", "--format must be"),
+        ("fit data.csv -o run --missing zero", "--missing must be"),
+        ("fit data.csv -o run --window 1000000000", "past the limit"),
+        ("fit data.csv -o run --color-by mood", "no column 'mood' for --color-by"),
     ],
 )
 def test_errors_are_one_line_and_leave_nothing(command, message):

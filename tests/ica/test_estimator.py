@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import unbraid
+from unbraid.sampling import Joined
 from unbraid.ica import _frontend, _objective
 from unbraid.nn import PaperEncoder
 
@@ -113,7 +114,7 @@ def test_chunk_size_does_not_matter(encoder):
     model = quick(window=5, lag=5, encoder=encoder, max_steps=100).fit(X)
     for size in (1, 7, 399):
         np.testing.assert_allclose(
-            model._model.transform(X, chunk_rows=size), model.transform(X), atol=2e-5
+            model._model.transform([X], chunk_rows=size), model.transform(X), atol=2e-5
         )
 
 
@@ -152,7 +153,7 @@ def test_units_and_offsets_do_not_matter():
     X = small()
     rescaled = X * [1e-200, 1e200, 1, 1] + [0, 0, 1e7, 0]
     frontend = _frontend.Frontend.standardising([rescaled[:100], rescaled[100:]], 1)
-    standard = frontend.encoder_input(rescaled, np.arange(len(X)))
+    standard = frontend.standardised(Joined([rescaled]), np.arange(len(X)))
     np.testing.assert_allclose(standard, (X - X.mean(0)) / X.std(0), atol=1e-5)
     assert np.isfinite(quick().fit_transform(rescaled)).all()
 

@@ -33,7 +33,7 @@ def test_very_close_pairs():
 def test_many_factors_are_straightened(tmp_path):
     s, s_tilde = scenario("simple-box", 13).pairs(40_000, 0)
     model, X = fit(s, s_tilde, 1600, batch_size=128)
-    straightened = model._model.frontends[0].encoder_input(X, np.arange(len(X)))
+    straightened = model._model.frontends[0].inputs([X], "cpu").table
     assert 1 - r2(s[:5000], straightened) < (1 - r2(s[:5000], X)) * 0.7
     assert model.n_steps_ <= 1600
     model.save(tmp_path / "model")

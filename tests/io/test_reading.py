@@ -10,18 +10,18 @@ from hypothesis.extra.numpy import arrays
 from unbraid import InputError
 from unbraid.io.factors import write_factors
 from unbraid.io.reading import read_table, read_tables
-from unbraid.io.table import by_patterns
+from unbraid.io.request import Request
 
 VALUES = np.random.default_rng(0).normal(size=(12, 2)).round(2)
 BODY = [f"{a},{b}" for a, b in VALUES]
 CLEAN = "\n".join(["a,b", *BODY]) + "\n"
-ALL = by_patterns([])
+ALL = Request()
 
 
 def read(folder, content, *patterns, name="data.csv"):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, by_patterns(patterns))
+    return read_table(path, Request(columns=patterns))
 
 
 def with_column(name, cells, first=True):
@@ -44,6 +44,14 @@ FORMS = {
     "empty rows": CLEAN.replace("\n", "\n\n,\n"),
     "comments": '# a 5" pipe, run 2\n' + CLEAN + "# end\n",
     "header behind #": "# " + CLEAN,
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "plumed": "#! FIELDS a b\n#! SET min_a -pi\n" + "\n".join(BODY).replace(",", " "),
+    "commented header and units": "# a b\n# [mV] [m/s]\n# --- ---\n"
+    + "\n".join(BODY).replace(",", " "),
+    "a long preamble": "% set up\n" * 500 + CLEAN,
+    "R's row names": '"a" "b"\n'
+    + "\n".join(f'"{k + 1}" {a} {b}' for k, (a, b) in enumerate(VALUES)),
+    "empty column": with_column("remarks", [""] * 12, first=False),
     "title": "Run 7 of the rig\n" + CLEAN,
     "padded title": "Run 7,\n" + CLEAN,
     "units": CLEAN.replace("a,b\n", "a,b\nmV,m/s\n"),
@@ -77,7 +85,7 @@ def test_latin_1_names_and_truth_values(tmp_path):
     ("name", "cells", "first"),
     [
         ("time", [f"{0.1 * k:.2f}" for k in range(12)], True),
-        ("Time (s)", [k % 6 for k in range(12)], False),
+        ("Time (s)", [k // 2 for k in range(12)], False),
         ("t", range(12), False),
         ("Zeit", [k * k for k in range(12)], True),
         ("when", [f"2024-03-{k + 1:02} 10:00" for k in range(12)], False),
@@ -155,9 +163,10 @@ def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
 def test_npz_with_names_times_and_lengths(tmp_path):
     path = tmp_path / "data.npz"
     np.savez(path, x=VALUES, columns=["a", "b"], time_s=np.arange(12), lengths=[5, 7])
-    table = read_table(path, by_patterns(["b"]), lengths="lengths")
+    table = read_table(path, Request(columns=["b"], lengths="lengths"))
     assert (table.key, table.channels, list(table.stamps)) == ("x", ["b"], ["time_s"])
-    np.testing.assert_array_equal(table.recordings()[1], VALUES[5:, 1:])
+    np.testing.assert_array_equal(table.values, VALUES[:, 1:])
+    assert table.timeline.lengths == [5, 7]
     assert "--lengths lengths" in read_table(path, ALL).notes[0]
 
 
@@ -167,7 +176,7 @@ def test_bad_arrays(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}]))
     np.save(tmp_path / "cube.npy", np.zeros((3, 3, 3)))
     np.save(tmp_path / "gap.npy", [[1, 2], [3, np.nan]])
-    (tmp_path / "sheet.xlsx").touch()
+    (tmp_path / "sheet.ods").touch()
     for name, options, message in [
         ("two.npz", {}, r"--key. It holds 'x' \(12, 2\), 'y'"),
         ("two.npz", {"key": "z"}, "no array 'z'"),
@@ -175,12 +184,12 @@ def test_bad_arrays(tmp_path):
         ("objects.npz", {}, "could run code"),
         ("objects.npy", {}, "could run code"),
         ("cube.npy", {}, r"shape \(3, 3, 3\)"),
-        ("gap.npy", {}, "NaN at row 1, channel 1"),
-        ("sheet.xlsx", {}, "cannot read this type"),
+        ("gap.npy", {}, r"row 1 \(counting from 0\), column '1': the value is missing"),
+        ("sheet.ods", {}, "cannot read this type"),
         ("absent.csv", {}, "does not exist"),
     ]:
         with pytest.raises(InputError, match=f"{name}.*{message}"):
-            read_table(tmp_path / name, ALL, **options)
+            read_table(tmp_path / name, Request(**options))
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz"])
@@ -199,17 +208,16 @@ def test_several_files_are_matched_by_name(tmp_path):
     paths = [tmp_path / f"{number}.csv" for number in range(3)]
     for path, header in zip(paths, ["a,b", "b,a", "a,c"], strict=True):
         path.write_text(CLEAN.replace("a,b", header))
-    np.testing.assert_array_equal(
-        read_tables(paths[:2], ALL, None, None)[1].values, VALUES[:, ::-1]
-    )
+    np.testing.assert_array_equal(read_tables(paths[:2], ALL)[1].values, VALUES[:, ::-1])
     with pytest.raises(InputError, match=r"2\.csv has 2 channels, among them 'c'"):
-        read_tables(paths, ALL, None, None)
+        read_tables(paths, ALL)
 
 
 def test_written_text_is_never_a_formula(tmp_path):
     table = read(tmp_path, "time,a\n=1+1,1\n@x,2\n-0.5,3\n")
     factors = np.float32([[0.1], [-1 / 3], [2e-9]])
-    write_factors(tmp_path / "out.csv", factors, ["factor_1"], [table])
+    with (tmp_path / "out.csv").open("wb") as file:
+        write_factors(file, "csv", factors, ["factor_1"], [table])
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert header == ["time", "factor_1"]
     assert [row[0] for row in rows] == ["'=1+1", "'@x", "-0.5"]

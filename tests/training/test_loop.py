@@ -17,7 +17,7 @@ def climb(scores, **options):
         score = next(script)
         return score if isinstance(score, tuple) else (score, 0.0)
 
-    trainer = Trainer(50, None)
+    trainer = Trainer(50)
     stage = Stage("test", 50, 0.1, 10, **options)
     trainer.run(
         stage, model, Soap(model.parameters()), (-model.weight.sum() for _ in count()), evaluate

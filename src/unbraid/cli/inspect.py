@@ -20,7 +20,7 @@ MOST_SHOWN = 60  # channels; the JSON has all
 def run(files: Sequence[Path], request: Request, as_json: bool) -> None:
     tables = read_inputs(files, request)
     lengths = [length for table in tables for length in table.timeline.lengths]
-    found = {
+    found: dict[str, Any] = {
         "rows": sum(lengths),
         "channels": tables[0].labels,
         **_statistics(tables),

@@ -165,7 +165,7 @@ def _separate(
     lag = round(float(np.mean(evidence.held_out.second - evidence.held_out.first)))
     n_independent = len(pairs) / lag if in_time else min(len(pairs), len(positions))
     variance = in_time.variance if in_time else positions.var(0).clip(min=1e-24)
-    later = in_time and _separation.later_decay(in_time, max(lag, pairs.window))
+    later = _separation.later_decay(in_time, max(lag, pairs.window)) if in_time else None
     fixed |= _separation.by_pace(held_out, variance, n_independent, later)
     if evidence.model.critic.box:
         pace = np.square(steps).mean() / 2 if in_time else 1

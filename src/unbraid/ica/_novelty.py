@@ -7,6 +7,7 @@ product of two. So each column is set against what the ones before it can predic
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
 from unbraid.ica._axes import Halves
@@ -17,6 +18,7 @@ FAINTEST, STANDARD_ERRORS = 0.1, 4.0
 NEW = 0.5  # the least share of a column's slow variance that the earlier columns must leave
 FITTED_ROWS = 8000
 FEATURES_A_COLUMN, MOST_FEATURES, ROWS_A_FEATURE = 60, 400, 10
+FEW_DIMENSIONS, NEIGHBOURS = 6, 10
 _RIDGE = 1e-4
 
 
@@ -36,21 +38,41 @@ def is_alive(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return correlations > np.clip(STANDARD_ERRORS / np.sqrt(len(first)), FAINTEST, 0.9)
 
 
-def novelty(seen: np.ndarray, held_out: Halves, n_predictors: int | None = None) -> Novelty:
-    """Predictions, from up to the first ``n_predictors`` columns, are fitted on ``seen``."""
-    seen = seen[:: -(-len(seen) // FITTED_ROWS)]
-    mean, deviation = seen.mean(0), seen.std(0).clip(min=1e-12)
-    seen, pairs = (seen - mean) / deviation, (np.stack(held_out) - mean) / deviation
+def novelty(
+    seen: np.ndarray, held_out: Halves, n_predictors: int | None = None, new: float = NEW
+) -> Novelty:
+    """Predictions are fitted on ``seen``, from those of the first ``n_predictors`` columns that
+    are alive and have a share above ``new``."""
+    seen, pairs = _standardised(seen, held_out)
     alive, share = is_alive(*held_out), np.ones(seen.shape[1])
     slow = left = _slow_variance(pairs).clip(min=1e-12)
     known: list[int] = []
     for column in range(len(share)):
         share[column] = left[column] / slow[column]
         predicts = column < min(len(share) - 1, n_predictors or len(share))
-        if predicts and alive[column] and share[column] > NEW:
+        if predicts and alive[column] and share[column] > new:
             known.append(column)
-            left = _slow_variance(pairs - _predicted(seen, pairs, known))
+            left = _slow_variance(_unpredicted(seen, pairs, known))
     return Novelty(alive, share.clip(0, 1))
+
+
+def most_novel(seen: np.ndarray, held_out: Halves, n_known: int) -> float:
+    """The share left to that mix of the later columns which the first ``n_known`` predict worst.
+
+    Those columns must be uncorrelated. 0 if the mix is not alive.
+    """
+    seen, pairs = _standardised(seen, held_out)
+    left, pairs = _unpredicted(seen, pairs, [*range(n_known)])[..., n_known:], pairs[..., n_known:]
+    first, second = left - left.mean(1, keepdims=True)
+    mix = np.linalg.eigh(first.T @ second + second.T @ first)[1][:, -1:]
+    share = _slow_variance(left @ mix) / _slow_variance(pairs @ mix).clip(min=1e-12)
+    return float((share * is_alive(*left @ mix))[0])
+
+
+def _standardised(seen: np.ndarray, held_out: Halves) -> tuple[np.ndarray, np.ndarray]:
+    seen = seen[:: -(-len(seen) // FITTED_ROWS)]
+    mean, deviation = seen.mean(0), seen.std(0).clip(min=1e-12)
+    return (seen - mean) / deviation, (np.stack(held_out) - mean) / deviation
 
 
 def _slow_variance(pairs: np.ndarray) -> np.ndarray:
@@ -58,8 +80,9 @@ def _slow_variance(pairs: np.ndarray) -> np.ndarray:
     return (first * second).mean(0)
 
 
-def _predicted(seen: np.ndarray, pairs: np.ndarray, known: list[int]) -> np.ndarray:
-    """Every column from the ``known`` ones, by ridge regression on random ReLU features."""
+def _unpredicted(seen: np.ndarray, pairs: np.ndarray, known: list[int]) -> np.ndarray:
+    """What the ``known`` columns leave of each: by ridge regression on random ReLU features, and
+    in few dimensions, where finer detail can be learned, by the nearest neighbours' errors too."""
     rng = np.random.default_rng(0)
     count = min(FEATURES_A_COLUMN * len(known), MOST_FEATURES, len(seen) // ROWS_A_FEATURE)
     weights = rng.normal(size=(len(known), count)) / np.sqrt(len(known))
@@ -72,4 +95,9 @@ def _predicted(seen: np.ndarray, pairs: np.ndarray, known: list[int]) -> np.ndar
     design = features(seen)
     gram = design.T @ design + _RIDGE * len(seen) * np.eye(design.shape[1])
     coefficients = np.linalg.solve(gram, design.T @ seen)
-    return np.stack([features(half) @ coefficients for half in pairs])
+    left = pairs - np.stack([features(half) @ coefficients for half in pairs])
+    if len(known) <= FEW_DIMENSIONS and len(seen) >= ROWS_A_FEATURE * NEIGHBOURS:
+        nearest = KDTree(seen[:, known]).query(pairs[..., known], NEIGHBOURS)[1]
+        finer = left - (seen - design @ coefficients)[nearest].mean(2)
+        left = np.where(_slow_variance(finer) < _slow_variance(left), finer, left)
+    return left

@@ -54,7 +54,8 @@ def check_settings(params: dict[str, Any], without: frozenset[str] = frozenset()
 
     n_components = count_or_auto("n_components", 1) or 0
     check_window(check_count("window", params["window"]))
-    per_factor = isinstance(params["beta"], list | tuple) or getattr(params["beta"], "ndim", 0)
+    beta = params["beta"]
+    per_factor = isinstance(beta, list | tuple) or getattr(beta, "shape", ()) != ()
     if not n_components and (per_factor or own_encoders(params["encoder"])):
         raise InputError(
             "Your own encoder, or a beta for each factor, fixes the number of factors. Give that "
@@ -66,7 +67,7 @@ def check_settings(params: dict[str, Any], without: frozenset[str] = frozenset()
     return Settings(
         n_components=n_components,
         loss=check_choice("loss", params["loss"], EQUATIONS),
-        betas=None if is_auto("beta") else check_betas(params["beta"], n_components or 1),
+        betas=None if is_auto("beta") else check_betas(beta, n_components or 1),
         offsets=check_choice("offsets", params["offsets"], OFFSETS),
         box=check_choice("output", params["output"], ("unbounded", "box")) == "box",
         lag=_check_lag(params["lag"]),

@@ -61,8 +61,8 @@ class _Builder:
             finite = np.isfinite(numbers)
             self.has_numbers = self.has_numbers or bool(finite.any())
             if self.fault is None:
-                bad = (at for at in np.flatnonzero(~finite) if cells[at].lower() not in MISSING)
-                self.fault = next(((start + int(at), cells[at]) for at in bad), None)
+                odd = ((start + at, cells[at]) for at in map(int, np.flatnonzero(~finite)))
+                self.fault = next((one for one in odd if one[1].lower() not in MISSING), None)
             if self.keep_text and self.comma:
                 cells = [cell.replace(",", ".") for cell in cells]
         if self.keep_text:

@@ -77,7 +77,7 @@ def break_at_jumps(
         )
     is_time = bool(clocks)
     if not is_time:
-        counters = [(c, c.values[timeline.order].astype(float)) for c in stamps if c.is_numeric]
+        counters = [(c, _counted_time(c.values[timeline.order])) for c in stamps if c.is_numeric]
         # Not the number of a trial, which stands still.
         clocks = [(c, t) for c, t in counters if (_steps(timeline, t) != 0).mean() > 0.5]
     if not clocks:

@@ -39,7 +39,7 @@ def scatters(factors: np.ndarray, colouring: Colouring | None) -> bytes:
     margin = 0.4 / size
     grid = figure.add_gridspec(count, count, left=margin, bottom=margin, right=0.99, top=0.99)
     grid.update(wspace=0.06, hspace=0.06)
-    for row, column in zip(*np.tril_indices(count), strict=True):
+    for row, column in np.transpose(np.tril_indices(count)).tolist():
         ax = plain(figure.add_subplot(grid[row, column], xticks=[], yticks=[]))
         if column == row:
             plots.distribution(shown[row], ax=ax)

@@ -1,5 +1,6 @@
 """The report: one HTML page that needs no network and runs no script."""
 
+import math
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ def render(content: Content) -> str:
         trim_blocks=True,
     )
     environment.filters["png"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
-    environment.tests["nan"] = np.isnan
+    environment.tests["nan"] = math.isnan
     return environment.get_template("page.html").render(
         vars(content) | {"channels": channels},
         rows=[_row(content, at, channels) for at in range(model.n_components_)],
