@@ -10,23 +10,16 @@ import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run
 from planted import planted, quick
-from typer.testing import CliRunner
 
 import unbraid
 from unbraid.cli import terminal
-from unbraid.cli.app import app
 from unbraid.training import Progress
 
 X = planted(600, 3)[1]
 NAMES = ["a", "<script>b", "c"]
 FIT = "fit data.csv -n 2 --steps 30 -o run"
-
-
-def run(command, fails=False):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert (result.exit_code != 0) == fails, result.output
-    return result
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +103,7 @@ def test_npz_with_lengths_equals_several_files():
 def test_nothing_is_overwritten_unasked():
     Path("run").mkdir()
     Path("run/notes.txt").write_text("mine")
-    assert "--force" in run(FIT, fails=True).stderr
+    assert "--force" in run(FIT, 1).stderr
     run(FIT + " --force")
     assert Path("run/notes.txt").read_text() == "mine"
     before = {path: path.read_bytes() for path in [Path("data.csv"), *Path("run").iterdir()]}
@@ -120,7 +113,7 @@ def test_nothing_is_overwritten_unasked():
         ("fit run/factors.csv -n 1 -o run --force", "is an input"),
         ("fit data.csv -n 9 -o run --force", "rank 3"),
     ]:
-        assert message in run(command, fails=True).stderr
+        assert message in run(command, 1).stderr
     assert {path: path.read_bytes() for path in before} == before
 
 
@@ -153,7 +146,7 @@ def test_errors_are_one_line_and_leave_nothing(command, message):
     np.save("turned.npy", X.T)
     fixture = Path(__file__).parents[1] / "fixtures/format-1-fast.safetensors"
     Path("model").write_bytes(fixture.read_bytes())
-    last_line = run(command, fails=True).stderr.splitlines()[-1]
+    last_line = run(command, 1).stderr.splitlines()[-1]
     assert re.match(f"error: .*{message}", last_line)
     assert {path.name for path in Path().iterdir()} == {"data.csv", "turned.npy", "model"}
 

@@ -5,22 +5,15 @@ import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from commands import run
 
 from unbraid import metrics
-from unbraid.cli.app import app
 
 RNG = np.random.default_rng(0)
 TRUE = np.column_stack([RNG.normal(size=500), RNG.integers(4, size=500)])
 ESTIMATED = np.column_stack([-TRUE[:, 1], RNG.normal(size=500), TRUE[:, 0]])
 ESTIMATED += 0.05 * RNG.normal(size=ESTIMATED.shape)
 TRUTH = pd.DataFrame({"time": np.arange(500), r"$\bad{$": TRUE[:, 0], "level": TRUE[:, 1]})
-
-
-def run(command, fails=False):
-    result = CliRunner().invoke(app, ["evaluate", *command.split()], catch_exceptions=False)
-    assert (result.exit_code != 0) == fails, result.output
-    return result
 
 
 def scores(command):
@@ -46,7 +39,7 @@ def test_all_scores_and_the_picture():
     matches = [(m["estimated"], m["kind"], round(m["correlation"])) for m in saved["matches"]]
     assert matches == [("c", "continuous", 1), ("a", "discrete", -1)]
     assert matplotlib.image.imread("out/correlations.png").std() > 0.1
-    assert "--force" in run("run truth.csv -o out", fails=True).stderr
+    assert "--force" in run("run truth.csv -o out", 1).stderr
 
 
 def test_arrays_ranks_and_kinds():
@@ -65,7 +58,7 @@ def test_text_is_classes_without_order():
     assert found["mig"] == pytest.approx(metrics.mig(TRUE, ESTIMATED))
     assert found["r2"] == pytest.approx(metrics.r2(TRUE[:, 0], ESTIMATED))
     assert scores("run truth.csv --truth-columns level")["r2"] is None
-    assert "is text" in run("run truth.csv --continuous level", fails=True).stderr
+    assert "is text" in run("run truth.csv --continuous level", 1).stderr
 
 
 def test_a_factor_without_a_column_counts_as_zero():
@@ -91,5 +84,5 @@ def test_a_factor_without_a_column_counts_as_zero():
 )
 def test_bad_input(truth, flags, message):
     truth.to_csv("truth.csv", index=False)
-    assert message in run(f"run truth.csv {flags} -o out", fails=True).stderr
+    assert message in run(f"run truth.csv {flags} -o out", 1).stderr
     assert not Path("out").exists()

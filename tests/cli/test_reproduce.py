@@ -3,18 +3,11 @@ from pathlib import Path
 
 import matplotlib.image
 import pytest
-from typer.testing import CliRunner
+from commands import run
 
-from unbraid.cli.app import app
 from unbraid.experiments import EXPERIMENTS, sweep
 
 COST = {"seconds": 1.0, "threads": 1, "peak_mb": 500}
-
-
-def run(command, fails=False):
-    result = CliRunner().invoke(app, ["reproduce", *command.split()], catch_exceptions=False)
-    assert (result.exit_code != 0) == fails, result.output
-    return result
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +66,7 @@ def test_means_over_seeds_beside_the_published(ran):
 
 def test_a_stopped_run_resumes_and_finished_cells_are_kept(ran):
     Path("crash").touch()
-    run("table-s3 --jobs 1", fails=True)
+    run("table-s3 --jobs 1", 1)
     Path("crash").unlink()
     assert "3 of 11 cells are kept" in run("table-s3 --jobs 1").stderr
     assert len(ran) == len(set(ran)) == 11
@@ -114,6 +107,6 @@ def test_bad_requests(command, message, ran):
     Path("mine").mkdir()
     for name, text in files.items():
         Path("mine", name).write_text(text)
-    assert message in run(command, fails=True).stderr
+    assert message in run(command, 1).stderr
     assert not ran
     assert {path.name: path.read_text() for path in Path("mine").iterdir()} == files

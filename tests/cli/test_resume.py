@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import run
 from planted import planted
 from typer.testing import CliRunner
 
@@ -23,12 +24,6 @@ from unbraid.training import Checkpoint, Soap, checkpoint
 X = planted(3000, 3, sigma=0.01)[1]  # close pairs, so that batches come from neighbourhoods
 FIT = "fit x.npy --steps 100 --runs 2 -o "
 RESULTS = ["factors.csv", "model.safetensors", "report.html", "summary.json"]
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def content(folder):

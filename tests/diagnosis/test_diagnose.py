@@ -179,5 +179,7 @@ def test_plots_draw_on_the_axes_that_they_are_given(fitted, found):
     plots.scatter([0, 1, 2], [0, 1, 2], color_by=["$a", "$a", ""], ax=axes[5])
     assert [t.get_text() for t in axes[5].get_legend().texts] == [r"\$a", "other or missing"]
     points = axes[5].collections[0]
-    colours = dict(zip(points.get_offsets()[:, 0], map(tuple, points.get_facecolors()), strict=True))
+    colours = dict(
+        zip(points.get_offsets()[:, 0], map(tuple, points.get_facecolors()), strict=True)
+    )
     assert colours[0] == colours[1] != colours[2]

@@ -41,7 +41,7 @@ def test_gaps_are_breaks_and_their_rows_stay_empty(tmp_path):
     X, options = small(), {"window": 3, "lag": 3}
     holed = X.copy()
     holed[[0, 200, 203], [1, 0, 2]] = np.nan
-    with pytest.raises(InputError, match='row 0, channel 1.*missing="gap"'):
+    with pytest.raises(InputError, match=r'row 0, channel 1.*missing="gap"'):
         quick(**options).fit(holed)
     model = quick(missing="gap", **options).fit(holed)
     apart = quick(**options).fit([X[1:200], X[204:]])  # two rows hold no pair

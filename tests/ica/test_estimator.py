@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import unbraid
-from unbraid.sampling import Joined
 from unbraid.ica import _frontend, _objective
 from unbraid.nn import PaperEncoder
+from unbraid.sampling import Joined
 
 few_pairs = pytest.mark.filterwarnings("ignore::unbraid.UnbraidWarning")
 
