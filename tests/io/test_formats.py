@@ -122,6 +122,15 @@ def test_matlab_vectors_beside_the_table(save):
     assert read("x.mat", group="trial").timeline.lengths == [10, 5, 15]
 
 
+def test_damage_that_would_crash_the_matlab_reader():
+    scipy.io.savemat("x.mat", {"x": VALUES})
+    content = bytearray(Path("x.mat").read_bytes())
+    content[176:178] = b"\xff\x7f"  # the type of the numbers
+    Path("x.mat").write_bytes(content)
+    with pytest.raises(InputError, match=r"x\.mat is damaged"):
+        read("x.mat")
+
+
 def test_hdf5_never_opens_another_file():
     Path("secret.bin").write_bytes(VALUES.tobytes())
     save_hdf5("other.h5", x=VALUES)
@@ -143,15 +152,15 @@ def test_worksheets_with_titles_units_and_dates():
     ]
     for row in rows:
         book.active.append(row)
-    book.create_sheet("empty")
+    book.create_sheet("remarks").append(["calibrated", 2024])
     book.save("x.xlsx")
     table = read("x.xlsx")
     assert (table.labels, table.left_out) == (["a", "b", "c"], {"who": "text"})
     assert table.timeline.lengths == [10, 20]
-    book.create_sheet("remarks").append(["none"])
+    book["remarks"].append(["checked", 2025])
     book.active["C9"] = None
     book.save("x.xlsx")
-    with pytest.raises(InputError, match=r"--key. Those with content are 'Sheet', 'remarks'\."):
+    with pytest.raises(InputError, match=r"--key. Those with numbers are 'Sheet', 'remarks'\."):
         read("x.xlsx")
     with pytest.raises(InputError, match="sheet 'Sheet', line 9, column 'b': the value is missing"):
         read("x.xlsx", key="Sheet")

@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 
 import unbraid
 from unbraid import InputError
+from unbraid.io.model_file import read_model, write_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT_1 = FIXTURES / "format-1-fast.safetensors"
@@ -148,3 +149,13 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [
         ("model", b"earlier")
     ]
+
+
+@pytest.mark.parametrize("size", ["width", "depth", "n_inputs", "window"])
+def test_a_file_cannot_declare_more_than_it_holds(size, tmp_path):
+    saved = read_model(FORMAT_1)
+    build = saved.description["model"]
+    (build if size == "window" else build["encoders"][0])[size] = 10**9
+    write_model(tmp_path / "model", saved)
+    with pytest.raises(InputError, match=r"larger encoder than it holds|past the limit"):
+        unbraid.load(tmp_path / "model")

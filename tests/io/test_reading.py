@@ -160,6 +160,32 @@ def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
         assert np.isfinite(read(tmp_path_factory.mktemp("csv"), "".join(pieces)).values).all()
 
 
+CELLS = ["", "NA", "1e308", "2,5", '"', "#", "x", "13/01/2024 10:00", "99:99", "00/00/00", "=1"]
+CLOCKS = [str, "2024-01-{:02}".format, "{}/2/24".format, "23:{:02}".format, "202401{:02}".format]
+
+
+@given(
+    st.sampled_from(CLOCKS),
+    st.dictionaries(
+        st.tuples(st.integers(0, 12), st.integers(0, 2)), st.sampled_from(CELLS), max_size=3
+    ),
+    st.sampled_from(["error", "gap"]),
+    st.sampled_from([None, "g"]),
+)
+def test_a_table_with_stray_cells_is_read_or_refused(
+    tmp_path_factory, clock, strays, missing, group
+):
+    rows = [["date", "g", "a"], *([clock(k), str(k // 7), str(k % 5 - 2.5)] for k in range(1, 13))]
+    for (row, column), cell in strays.items():
+        rows[row][column] = cell
+    path = tmp_path_factory.mktemp("csv") / "data.csv"
+    path.write_text("\n".join(map("\t".join, rows)))
+    with suppress(InputError), np.errstate(all="raise", under="ignore"):
+        table = read_table(path, Request(missing=missing, group=group))
+        assert sum(table.timeline.lengths) == len(table.values)
+        assert missing == "gap" or np.isfinite(table.values).all()
+
+
 def test_npz_with_names_times_and_lengths(tmp_path):
     path = tmp_path / "data.npz"
     np.savez(path, x=VALUES, columns=["a", "b"], time_s=np.arange(12), lengths=[5, 7])

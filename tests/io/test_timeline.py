@@ -71,6 +71,8 @@ def test_day_or_month_first(read):
         read(days(TICKS, 120))
     assert read(days(TICKS, 120), dates="dmy").timeline.lengths == [10, 20]
     assert read(days(TICKS, 120), dates="mdy").timeline.lengths == [10, 9, 11]
+    dotted = [cell.replace("/", ".") for cell in days(TICKS, 120)["date"]]
+    assert read({"date": dotted}).timeline.lengths == [10, 20]
     with pytest.raises(InputError, match="is no time like the others"):
         read({"date": spelled("%d/%m/%Y %H:%M")}, dates="mdy")
 
@@ -99,6 +101,17 @@ def test_rows_out_of_order_are_refused(read, name):
     with pytest.raises(InputError, match=r"line 23, .*out of order, as '2.0' follows '2.1'"):
         read({name: times})
     assert read({name: times}, time="none").labels == ["a", "b"]
+
+
+def test_a_rounded_clock_is_told_from_lost_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    lost = rng.random(999) < 0.06
+    for times, n_jumps in [
+        (np.arange(1000) * 1.06 // 1, 0),
+        (np.r_[0, (1 + lost).cumsum()], lost.sum()),
+    ]:
+        pd.DataFrame({"time": times, "a": rng.normal(size=1000)}).to_csv(tmp_path / "x.csv")
+        assert len(read_table(tmp_path / "x.csv", Request()).timeline.jumps) == n_jumps
 
 
 def test_a_time_that_starts_again_needs_a_group(read):

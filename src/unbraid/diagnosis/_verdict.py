@@ -48,7 +48,7 @@ def verdict(found: Findings) -> tuple[str, str]:
     if duplicates := found.having("duplicate"):
         doubts.append(f"{_are(duplicates)} largely a function of slower factors.")
     if unstable := found.having("unstable"):
-        doubts.append(f"{_are(unstable)} not found again under other seeds.")
+        doubts.append(f"{_are(unstable)} not the same under other seeds.")
     idle = [f"{_are(dead)} only noise."] if dead else []
     if doubts:
         rest = [f"{_are(identified)} identified."] if identified else []

@@ -29,7 +29,8 @@ def readings(cells: np.ndarray, order: str | None) -> dict[str, np.ndarray]:
     found = next(filter(None, (re.search(_SHORT_DATE, cell) for cell in cells[:_TRIED])), None)
     if found is None:
         return {"": _date_seconds(text)}
-    possible = ["dmy", "mdy"] + (["ymd"] if len(found[1]) == len(found[3]) == 2 else [])
+    possible = ["dmy"] + ["mdy"] * ("." not in found[0] or not _could_be_months(text))
+    possible += ["ymd"] * (len(found[1]) == len(found[3]) == 2)
     orders = [order] if order else possible
     return {name: _date_seconds(_year_first(text, *_ORDERS[name])) for name in orders}
 
@@ -41,6 +42,11 @@ def instant_seconds(instants: np.ndarray) -> np.ndarray:
         return np.full(len(instants), np.nan)
     finer = instants.astype(np.promote_types(instants.dtype, "M8[s]"))  # months differ in length
     return (finer - known[0]) / np.timedelta64(1, "s")
+
+
+def _could_be_months(text: pd.Series) -> bool:
+    """The middle numbers. Between dots they are taken for months wherever they can be."""
+    return not text.str.contains(r"\d\. ?(?:1[3-9]|[23]\d)\. ?\d").any()
 
 
 def _year_first(text: pd.Series, year: int, month: int, day: int) -> pd.Series:

@@ -51,7 +51,8 @@ def _typed(column: pd.Series) -> pd.Series:
     text = column.astype("string")
     if not text.str.match(r"0\d").any():
         with suppress(ValueError):
-            return pd.to_numeric(column)
+            if (numbers := pd.to_numeric(column)).dtype.kind in "iuf":  # not too long for them
+                return numbers
     return text
 
 

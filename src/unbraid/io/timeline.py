@@ -17,6 +17,7 @@ from unbraid.io.text import MISSING
 # A step in time is a jump if it is this many times the median step, and also lies this many median
 # deviations above it, which spares a clock that jitters.
 JUMP, JITTER = 1.5, 8
+_FEWEST_SKIPS, _RAREST_SKIPS = 20, 50
 _INTERLEAVED = 2  # groups whose runs are typically no longer than this take turns
 
 
@@ -98,6 +99,12 @@ def break_at_jumps(
             "--group. To take the rows as they come, add --time none."
         )
     jumps = _jumps(steps) | restarts
+    if (skips := _rounding_skips(steps)).any():
+        jumps &= ~skips
+        timeline.notes.append(
+            f"{sheet.label}: {column.name!r} skips one tick at regular intervals, {skips.sum()} "
+            "times. That is taken for a rounded clock, not for jumps."
+        )
     timeline.starts |= jumps
     timeline.clock, timeline.jumps = column.name or "index", timeline.order[jumps].tolist()
     timeline.step = float(np.median(steps[steps > 0])) if (steps > 0).any() else None
@@ -129,6 +136,16 @@ def _jumps(steps: np.ndarray) -> np.ndarray:
         return np.zeros(len(steps), dtype=bool)
     usual = np.median(forward)
     return steps / JUMP > max(usual, (usual + JITTER * np.median(np.abs(forward - usual))) / JUMP)
+
+
+def _rounding_skips(steps: np.ndarray) -> np.ndarray:
+    """Rows 1.06 s apart, stamped in whole seconds, skip one every 17 rows. Lost rows come at
+    random, and then their intervals vary as much as they are long."""
+    forward = steps[steps > 0]
+    skips = np.isclose(steps / 2, np.median(forward) if len(forward) else np.nan, 1e-3, 0)
+    intervals = np.diff(np.flatnonzero(skips))
+    is_regular = len(intervals) >= _FEWEST_SKIPS and intervals.std() < intervals.mean() / 2
+    return skips & (is_regular and intervals.mean() < _RAREST_SKIPS)
 
 
 def _with_dates_joined(columns: list[Column]) -> list[Column]:
@@ -187,10 +204,10 @@ def _counted_time(values: np.ndarray) -> np.ndarray:
     """Numbers as they are, unless they spell dates, as 20240131 does."""
     digits = len(str(int(values[0]))) if np.isfinite(values[0]) else 0
     spelling = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits)
-    if spelling and str(values[0])[:2] in ("19", "20") and (values % 1 == 0).all():
+    if spelling and str(values[0])[:2] in ("19", "20") and (np.abs(values) < 1e14).all():
         text = pd.Series(values.astype(np.int64).astype(str))
         instants = pd.to_datetime(text, format=spelling, errors="coerce")
-        if instants.notna().all():
+        if instants.notna().all() and not (values % 1).any():
             return dates.instant_seconds(instants.to_numpy())
     # Nanoseconds since 1970 have more digits than a float.
     return (values - values.min() if values.dtype.kind in "iu" else values).astype(np.float64)

@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from unbraid._limits import check_text
 from unbraid.io.delimited import text_sheet
 from unbraid.io.request import Request
 from unbraid.io.sheet import Sheet, as_text, parsing
+from unbraid.io.text import looks_like_number
 
 _MOST_ROWS = 2**20  # the format's own limit
+_TOP_ROWS = 200
 
 
 def read_workbook(path: Path, request: Request) -> Sheet:
@@ -29,12 +32,16 @@ def read_workbook(path: Path, request: Request) -> Sheet:
             check_text(str(path), sum(part.file_size for part in archive.infolist()), size)
         # A formula counts as the value that was saved with it.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        filled = [one.title for one in book.worksheets if next(_rows(path, one), None)]
+        filled = [one.title for one in book.worksheets if _has_numbers(path, one)]
         key = filled[0] if request.key is None and len(filled) == 1 else request.key
-        if key is None or key not in filled:
-            problem = "say which worksheet to read" if key is None else f"{key!r} is no worksheet"
+        if not filled:
             raise InputError(
-                f"{path}: {problem} with --key. Those with content are {quoted(filled) or 'none'}."
+                f"{path} has no rows of numbers. It should have one for each time step."
+            )
+        if key is None or key not in filled:
+            problem = "say which" if key is None else f"{key!r} has no table. Choose another"
+            raise InputError(
+                f"{path}: {problem} worksheet with --key. Those with numbers are {quoted(filled)}."
             )
         rows, width = {}, 0
         for number, cells in _rows(path, book[key]):
@@ -47,6 +54,11 @@ def read_workbook(path: Path, request: Request) -> Sheet:
         cells = rows.pop(number, [])
         writer.writerow((cells + [""] * (width - len(cells)))[margin:])
     return replace(text_sheet(f"{path}, sheet {key!r}", text.getvalue(), request, "\t"), key=key)
+
+
+def _has_numbers(path: Path, worksheet: Any) -> bool:
+    top = islice(_rows(path, worksheet), _TOP_ROWS)
+    return sum(any(map(looks_like_number, cells)) for _, cells in top) > 1
 
 
 def _rows(path: Path, worksheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -31,6 +31,7 @@ def steps(diagnosis: "Diagnosis", factor: int | str, *, ax: Axes | None = None) 
     ax.plot(grid, norm.pdf(grid), color="#30343a", linewidth=0.8, linestyle="--", label="Gaussian")
     ax.plot(grid, fitted, color=ACCENT, linewidth=1.2, label=f"beta {beta:g}")
     ax.set(xlim=(-_REACH, _REACH), ylim=(0, None), yticks=[], xlabel="step, in deviations")
+    ax.set_xticks([-4, -2, 0, 2, 4])
     ax.spines["left"].set_visible(False)
     return ax
 

@@ -23,7 +23,7 @@ def panel(
 ) -> bytes:
     """One plot. All sizes are in inches."""
     figure = Figure(figsize=(width, height))
-    bottom, right = 0.47, 0.15
+    bottom, right = 0.47, 0.3 if left > 0.1 else 0.1  # room for the last tick's number
     sizes = (width - left - right) / width, (height - bottom - top) / height
     ax = figure.add_axes((left / width, bottom / height, *sizes))
     ax.tick_params(labelsize=9)
