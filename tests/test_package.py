@@ -34,6 +34,9 @@ def test_the_public_names():
     assert all(hasattr(unbraid, name) for name in unbraid.__all__)
     assert unbraid.losses.__all__ == ["DeltaLoss", "infonce", "nce", "nwj", "scl"]
     assert unbraid.metrics.__all__ == ["dci", "mcc", "mig", "r2", "sap"]
+    assert " ".join(unbraid.plots.__all__) == (
+        "channels distribution scatter stability steps trace training"
+    )
     spaces = {"Box", "CubeGrid", "HollowBall"}
     assert set(unbraid.datasets.__all__) - spaces == {
         "Mixing",

@@ -78,7 +78,7 @@ def test_the_report_is_one_offline_page_that_opens_with_the_verdict(frame):
 def test_transform_repeats_fit_and_matches_columns_by_name(frame):
     run(FIT)
     frame[["time", *NAMES[::-1]]].assign(extra=X[:, 0]).to_csv("turned.csv", index=False)
-    assert "left out: 'extra'" in run("transform run turned.csv -o new/f.csv").stderr
+    assert "left out (not chosen): 'extra'" in run("transform run turned.csv -o new/f.csv").stderr
     assert Path("new/f.csv").read_bytes() == Path("run/factors.csv").read_bytes()
     np.save("plain.npy", X)
     assert "by position" in run("transform run/model.safetensors plain.npy -o f.npy").stderr

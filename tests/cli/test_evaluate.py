@@ -17,7 +17,7 @@ TRUTH = pd.DataFrame({"time": np.arange(500), r"$\bad{$": TRUE[:, 0], "level": T
 
 
 def scores(command):
-    return json.loads(run(f"{command} --json").stdout)
+    return json.loads(run(f"evaluate {command} --json").stdout)
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def files(tmp_path, monkeypatch):
 
 
 def test_all_scores_and_the_picture():
-    printed = run("run truth.csv -o out").stdout.split()
+    printed = run("evaluate run truth.csv -o out").stdout.split()
     assert printed[:2] == ["MCC", f"{metrics.mcc(TRUE, ESTIMATED):.3f}"]
     saved = json.loads(Path("out/evaluation.json").read_text())
     for name in ("mcc", "r2", "mig", "sap"):
@@ -39,7 +39,7 @@ def test_all_scores_and_the_picture():
     matches = [(m["estimated"], m["kind"], round(m["correlation"])) for m in saved["matches"]]
     assert matches == [("c", "continuous", 1), ("a", "discrete", -1)]
     assert matplotlib.image.imread("out/correlations.png").std() > 0.1
-    assert "--force" in run("run truth.csv -o out", 1).stderr
+    assert "--force" in run("evaluate run truth.csv -o out", 1).stderr
 
 
 def test_arrays_ranks_and_kinds():
@@ -58,7 +58,7 @@ def test_text_is_classes_without_order():
     assert found["mig"] == pytest.approx(metrics.mig(TRUE, ESTIMATED))
     assert found["r2"] == pytest.approx(metrics.r2(TRUE[:, 0], ESTIMATED))
     assert scores("run truth.csv --truth-columns level")["r2"] is None
-    assert "is text" in run("run truth.csv --continuous level", 1).stderr
+    assert "is text" in run("evaluate run truth.csv --continuous level", 1).stderr
 
 
 def test_a_factor_without_a_column_counts_as_zero():
@@ -74,7 +74,7 @@ def test_a_factor_without_a_column_counts_as_zero():
         (TRUTH[::-1], "", "different orders by their column 'time'"),
         (TRUTH.assign(level=1), "", "'level' never changes"),
         (TRUTH.assign(level=["a", "", *"bc" * 249]), "", "line 3, column 'level'"),
-        (TRUTH.assign(level=["a", "NA", *"bc" * 249]), "", "the value is missing (NA)"),
+        (TRUTH.assign(level=["a", "NA", *"bc" * 249]), "", "the value is missing"),
         (TRUTH.assign(note=[f"n{row}" for row in range(500)]), "", "'note' has too many values"),
         (TRUTH, "--truth-columns x", "no column matches --truth-columns 'x'"),
         (TRUTH, "--discrete x", "no column matches --discrete 'x'"),
@@ -84,5 +84,5 @@ def test_a_factor_without_a_column_counts_as_zero():
 )
 def test_bad_input(truth, flags, message):
     truth.to_csv("truth.csv", index=False)
-    assert message in run(f"run truth.csv {flags} -o out", 1).stderr
+    assert message in run(f"evaluate run truth.csv {flags} -o out", 1).stderr
     assert not Path("out").exists()

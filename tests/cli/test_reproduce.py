@@ -33,7 +33,7 @@ def ran(monkeypatch):
 
 
 def test_two_real_cells_in_two_processes():
-    run("table-s3 --only cube-grid --steps 5 --jobs 2 -o out")
+    run("reproduce table-s3 --only cube-grid --steps 5 --jobs 2 -o out")
     cells = json.loads(Path("out/table-s3.json").read_text())["cells"]
     text = Path("out/table-s3.md").read_text(encoding="utf-8")
     assert len(cells) == 2
@@ -43,50 +43,52 @@ def test_two_real_cells_in_two_processes():
 
 
 def test_a_real_cell_of_the_paper_recipe_is_drawn():
-    run("figure2 --only nce --recipe paper --steps 2 -o out")
+    run("reproduce figure2 --only nce --recipe paper --steps 2 -o out")
     assert "Paper recipe, cut to 2 steps" in Path("out/figure2.md").read_text(encoding="utf-8")
     assert matplotlib.image.imread("out/figure2.png").std() > 0.1
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_experiment_runs_the_cells_that_it_lists_and_shows_them_all(name, ran):
-    listed = run(f"{name} --list").stdout.split()
+    listed = run(f"reproduce {name} --list").stdout.split()
     assert not ran
-    output = run(f"{name} --jobs 1").stdout
+    output = run(f"reproduce {name} --jobs 1").stdout
     assert sorted(cell.name for cell in ran) == sorted(set(listed))
     assert "indicative" in output
     assert name in ("figure2", "figure-s1") or "not run" not in output
 
 
 def test_means_over_seeds_beside_the_published(ran):
-    output = run("table-s1 --seeds 2 --jobs 1 --only nce --only scl,cube-grid,beta=5").stdout
+    output = run(
+        "reproduce table-s1 --seeds 2 --jobs 1 --only nce --only scl,cube-grid,beta=5"
+    ).stdout
     assert "| Cube grid | 5 | 50.50 (97.42) | not run (82.26) | 50.00, 1 diverged (96.17)" in output
     assert "| **Mean** |  | **50.50** (99.04) | incomplete (97.15)" in output
 
 
 def test_a_stopped_run_resumes_and_finished_cells_are_kept(ran):
     Path("crash").touch()
-    run("table-s3 --jobs 1", 1)
+    run("reproduce table-s3 --jobs 1", 1)
     Path("crash").unlink()
-    assert "3 of 11 cells are kept" in run("table-s3 --jobs 1").stderr
+    assert "3 of 11 cells are kept" in run("reproduce table-s3 --jobs 1").stderr
     assert len(ran) == len(set(ran)) == 11
-    run("table-s3 --jobs 1 --only cube-grid --force")
+    run("reproduce table-s3 --jobs 1 --only cube-grid --force")
     assert len(ran) == 13
 
 
 def test_the_results_file_alone_resumes_and_another_budget_loses_nothing(ran):
-    run("table-s3 --jobs 1 -o one")
+    run("reproduce table-s3 --jobs 1 -o one")
     Path("two").mkdir()
     Path("two/table-s3.json").write_bytes(Path("one/table-s3.json").read_bytes())
-    run("table-s3 --jobs 1 -o two --steps 9")
-    run("table-s3 --jobs 1 -o two")
+    run("reproduce table-s3 --jobs 1 -o two --steps 9")
+    run("reproduce table-s3 --jobs 1 -o two")
     assert len(ran) == 22
     assert Path("two/table-s3.md").read_bytes() == Path("one/table-s3.md").read_bytes()
 
 
 def test_experiments_share_cells(ran):
-    run("table1 --jobs 1 --only simple-box,beta=1,nce")
-    run("figure3 --jobs 1 --only n=10,sigma=0.05,nce")
+    run("reproduce table1 --jobs 1 --only simple-box,beta=1,nce")
+    run("reproduce figure3 --jobs 1 --only n=10,sigma=0.05,nce")
     assert len(ran) == 1
 
 
@@ -107,6 +109,6 @@ def test_bad_requests(command, message, ran):
     Path("mine").mkdir()
     for name, text in files.items():
         Path("mine", name).write_text(text)
-    assert message in run(command, 1).stderr
+    assert message in run(f"reproduce {command}", 1).stderr
     assert not ran
     assert {path.name: path.read_text() for path in Path("mine").iterdir()} == files

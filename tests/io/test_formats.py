@@ -224,7 +224,7 @@ def hollow_flac(path):
 
 def far_cell(path):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1000000"] = 1
+    book.active["A1"] = book.active["XFD10000"] = 1
     book.save(path)
 
 

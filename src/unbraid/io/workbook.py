@@ -64,9 +64,14 @@ def _has_numbers(path: Path, worksheet: Any) -> bool:
 def _rows(path: Path, worksheet: Any) -> Iterator[tuple[int, list[str]]]:
     """The rows that have content, under their numbers, up to their last cell that has."""
     worksheet.reset_dimensions()  # what a file declares is often wrong
+    n_cells, size = 0, path.stat().st_size
     for number, row in enumerate(worksheet.iter_rows(values_only=True), start=1):
         if number > _MOST_ROWS:
             raise InputError(f"{path} has rows past the limit of {_MOST_ROWS:,}. Save it again.")
+        if not row:
+            continue
+        n_cells += len(row)  # a far cell brings all the empty ones before it
+        check_text(str(path), 8 * n_cells, size)
         cells = [" ".join(as_text(cell).splitlines()).strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
