@@ -71,6 +71,12 @@ def test_gaussian_factors_are_told_apart_only_by_their_time_scales():
     np.testing.assert_allclose(found.factors["time_scale"], expected, rtol=0.3)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mixing_that_is_not_undone_does_not_pass_for_axes(seed):
+    X = gaussians(20_000, [0.95, 0.95], seed=seed)[1]
+    assert diagnose(quick(max_steps=10).fit(X), X).verdict == "subspace"
+
+
 def test_one_of_several_equal_gaussians_is_not_identified():
     X = gaussians(8000, [0.9] * 3)[1]
     found = diagnose(quick(1, max_steps=100).fit(X), X)

@@ -99,11 +99,12 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
     status[~new.alive[:n]] = "dead"
     own = status == "identified"
     in_time = Autocorrelation(evidence.factors, evidence.data.starts) if pairs.ordered else None
-    separate, misaligned = _separate(evidence, held_out, in_time)
+    evened = _separation.evened_steps(evidence.halves(evidence.seen), held_out)
+    separate, misaligned = _separate(evidence, held_out, evened, in_time)
     tied = ~separate & np.outer(own, own)
     labels = connected_components(tied, directed=False)[1]
     steps = held_out[1] - held_out[0]
-    open_ended = _separation.is_gaussian(steps) & (AS_SLOW * paces[:n] > lacking.min(initial=9))
+    open_ended = _separation.is_gaussian(evened) & (AS_SLOW * paces[:n] > lacking.min(initial=9))
     status[own & ((np.bincount(labels)[labels] > 1) | open_ended)] = "mixed"
     mixed = [names[labels == k].tolist() for k in dict.fromkeys(labels[status == "mixed"])]
 
@@ -156,12 +157,12 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
 
 
 def _separate(
-    evidence: Evidence, held_out: _axes.Halves, in_time: Autocorrelation | None
+    evidence: Evidence, held_out: _axes.Halves, evened: np.ndarray, in_time: Autocorrelation | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each two factors: whether something fixes their axes, and whether others are better."""
     steps, pairs = held_out[1] - held_out[0], evidence.pairs
-    fixed, misaligned = _separation.by_shape(steps, _separation.step_margin(len(steps)))
     positions = evidence.halves(evidence.seen)[0]
+    fixed, misaligned = _separation.by_steps(evened, len(steps))
     lag = round(float(np.mean(evidence.held_out.second - evidence.held_out.first)))
     n_independent = len(pairs) / lag if in_time else min(len(pairs), len(positions))
     variance = in_time.variance if in_time else positions.var(0).clip(min=1e-24)
@@ -169,6 +170,5 @@ def _separate(
     fixed |= _separation.by_pace(held_out, variance, n_independent, later)
     if evidence.model.critic.box:
         pace = np.square(steps).mean() / 2 if in_time else 1
-        chance = 1 / np.sqrt(max(pace * n_independent, 1))
-        fixed |= _separation.by_shape(positions, _separation.CLEAR_WALLS + chance)[0]
+        fixed |= _separation.by_walls(positions, pace * n_independent)
     return fixed & ~misaligned, misaligned

@@ -10,45 +10,74 @@ from scipy.special import gammaln
 
 from unbraid.diagnosis._dynamics import Autocorrelation
 from unbraid.ica._axes import BETAS, Halves
+from unbraid.sampling.batches import split_into_cells
 
-# Nats a pair that a turn by 45 degrees must cost: this much, for an encoder's small errors shape
-# the steps too, and the second over the root of the pairs, for chance.
-CLEAR_STEPS, CHANCE = 0.008, 0.5
-CLEAR_WALLS = 0.08
+# Nats a pair that a turn by 45 degrees must cost. An encoder's errors make steps sparse, but never
+# flat-topped, so sparse ones must show more. Two Laplace axes give about 0.04.
+CLEAR_SPARSE, CLEAR_FLAT, CLEAR_WALLS = 0.012, 0.006, 0.08
+CHANCE = 0.25  # on top of that, over the root of the pairs
+MOST_STEPS, NEIGHBOURHOOD = 16_000, 100
 TRIMMED = 0.02  # of the steps, the longest
 # Rates of decay must differ by this factor, and by so many standard errors on top:
 CLEAR_PACE, STANDARD_ERRORS = 1.15, 2.5
 _TURNS = [(np.cos(angle), np.sin(angle)) for angle in np.radians([0, 45, 22.5, -22.5])]
 
 
-def by_shape(samples: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each two columns: whether they are clearly best as they are, and whether clearly not."""
-    count = samples.shape[1]
-    best, worse = np.zeros((2, count, count), dtype=bool)
-    for i, j in combinations(range(count), 2):
-        here, *turned = _likelihoods_by_angle(samples[:, [i, j]])
-        worse[i, j] = worse[j, i] = max(turned) > here + margin
-        best[i, j] = best[j, i] = here > turned[0] + margin and here > max(turned)
-    return best, worse
+def evened_steps(seen: Halves, held_out: Halves) -> np.ndarray:
+    """The held-out steps and then others, each over the usual size of a step in its neighbourhood.
+
+    An encoder that has not undone the mixing stretches some places more than others, which makes
+    even Gaussian steps look sparse along its axes.
+    """
+    first, second = (np.concatenate(half)[:MOST_STEPS] for half in zip(held_out, seen, strict=True))
+    steps, n_cells = second - first, max(1, len(first) // NEIGHBOURHOOD)
+    for cell in split_into_cells(first + second, n_cells, np.random.default_rng(0)):
+        steps[cell] /= np.sqrt(np.square(steps[cell]).mean(0)).clip(min=1e-12)
+    return steps
 
 
-def step_margin(n_pairs: int) -> float:
-    return CLEAR_STEPS + CHANCE / np.sqrt(n_pairs)
+def by_steps(steps: np.ndarray, n_held_out: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each two columns: whether they are clearly best as they are, and whether clearly not.
+
+    A shape takes many steps to measure, so all count. But overfitting sharpens it, so the held-out
+    ones must bear it out: for the two, or, as they are few, for each against all the others.
+    """
+    cost, gain, flat = _turning(steps)
+    clear, chance = np.where(flat, CLEAR_FLAT, CLEAR_SPARSE), CHANCE / np.sqrt(len(steps))
+    unseen = _turning(steps[:n_held_out])[0]
+    usual = unseen.sum(1) / max(1, len(unseen) - 1)
+    borne_out = np.maximum(unseen, np.minimum.outer(usual, usual)) > np.maximum(
+        clear / 2, CHANCE / np.sqrt(n_held_out)
+    )
+    return (cost > clear + chance) & (gain < 0) & borne_out, gain > CLEAR_SPARSE + chance
+
+
+def by_walls(positions: np.ndarray, n_independent: float) -> np.ndarray:
+    cost, gain, flat = _turning(positions)
+    return flat & (cost > CLEAR_WALLS + 1 / np.sqrt(max(n_independent, 1))) & (gain < 0)
 
 
 def is_gaussian(steps: np.ndarray) -> np.ndarray:
     likelihoods = _likelihoods(steps.T / steps.std(0).clip(min=1e-12)[:, None])
-    return likelihoods.max(0) - likelihoods[BETAS == 2][0] < 2 * step_margin(len(steps))
+    margin = 2 * (CLEAR_SPARSE + CHANCE / np.sqrt(len(steps)))
+    return likelihoods.max(0) - likelihoods[BETAS == 2][0] < margin
 
 
-def _likelihoods_by_angle(plane: np.ndarray) -> list[float]:
-    """Of independent axes, each with the exponent and the scale that suit it."""
-    plane = plane - plane.mean(0)
-    plane = plane / plane.std(0).clip(min=1e-12)
-    lengths = np.square(plane).sum(1)
-    x, y = plane[lengths <= np.quantile(lengths, 1 - TRIMMED)].T
-    turns = (np.stack([c * x + s * y, c * y - s * x]) for c, s in _TURNS)
-    return [float(_likelihoods(axes).max(0).sum()) for axes in turns]
+def _turning(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each two columns, as independent axes with the exponents and scales that suit them: the
+    likelihood lost by a turn of 45 degrees, the most gained by any, and whether neither is sparse.
+    """
+    count = samples.shape[1]
+    standard = (samples - samples.mean(0)) / samples.std(0).clip(min=1e-12)
+    found = np.zeros((3, count, count))
+    for i, j in combinations(range(count), 2):
+        lengths = standard[:, i] ** 2 + standard[:, j] ** 2
+        x, y = standard[:, [i, j]][lengths <= np.quantile(lengths, 1 - TRIMMED)].T
+        tables = [_likelihoods(np.stack([c * x + s * y, c * y - s * x])) for c, s in _TURNS]
+        here, *turned = (table.max(0).sum() for table in tables)
+        flat = BETAS[tables[0].argmax(0)].min() >= 2
+        found[:, i, j] = found[:, j, i] = here - turned[0], max(turned) - here, flat
+    return found[0], found[1], found[2] > 0
 
 
 def _likelihoods(axes: np.ndarray) -> np.ndarray:
