@@ -109,7 +109,7 @@ def test_resuming_a_finished_fit_changes_nothing(unbroken):
     for name, saved in unbroken.items():
         Path("run", name).write_bytes(saved)
     assert "finished already" in run(FIT + "run --resume").stdout
-    assert "random_state was 0, not 1" in run(FIT + "run --resume --seed 1", 1).stderr
+    assert "--seed was 0, not 1" in run(FIT + "run --resume --seed 1", 1).stderr
     assert content("run") == unbroken
 
 

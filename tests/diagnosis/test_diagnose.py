@@ -93,6 +93,12 @@ def test_noise_has_none_even_under_overlapping_windows():
     assert "overlap" in found.advice[0]
 
 
+def test_a_few_pairs_never_earn_axes(fitted, walk):
+    found = diagnose(fitted, walk[1][10_000:10_150])
+    assert found.verdict == "subspace"
+    assert "takes 100 held-out pairs" in found.advice[0]
+
+
 def test_overfitting_is_reported(fitted, walk, found):
     model = deepcopy(fitted)
     model.history_[-1]["training_bits"] += 2

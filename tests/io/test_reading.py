@@ -193,7 +193,7 @@ def test_npz_with_names_times_and_lengths(tmp_path):
     assert (table.key, table.channels, list(table.stamps)) == ("x", ["b"], ["time_s"])
     np.testing.assert_array_equal(table.values, VALUES[:, 1:])
     assert table.timeline.lengths == [5, 7]
-    assert "--lengths lengths" in read_table(path, ALL).notes[0]
+    assert "--lengths lengths" in read_table(path, ALL).notes[1]
 
 
 def test_bad_arrays(tmp_path):

@@ -138,6 +138,17 @@ def test_a_signal_that_rises_at_first_is_a_channel(tmp_path):
     assert read_table(tmp_path / "x.txt", Request()).labels == ["0", "1"]
 
 
+def test_a_rising_column_is_time_only_among_others(tmp_path):
+    for array, labels in [(np.c_[TICKS, VALUES], "12"), (np.arange(90).reshape(30, 3), "012")]:
+        np.save(tmp_path / "x.npy", array)
+        assert read_table(tmp_path / "x.npy", Request()).labels == [*labels]
+
+
+def test_dates_colour_as_a_scale(read):
+    table = read({"when": spelled("%Y-%m-%d %H:%M")}, color_by="when")
+    np.testing.assert_array_equal(table.colours, 60 * TICKS)
+
+
 def test_patterns_never_make_time_a_channel_but_its_name_does(read):
     columns = {"time": TICKS, "who": ["me"] * 30}
     assert read(columns, columns=["*"]).labels == ["a", "b"]

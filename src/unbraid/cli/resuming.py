@@ -23,6 +23,13 @@ from unbraid.cli.terminal import tell
 from unbraid.training import Checkpoint
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
+_CALLED = {
+    "n_components": "-n",
+    "max_steps": "--steps",
+    "random_state": "--seed",
+    "output": "the output (--box)",
+    "version": "the release of unbraid",
+}
 
 
 def identify(data: Recordings, channels: list[str], settings: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +67,9 @@ def begin(folder: Path, identity: dict[str, Any]) -> Checkpoint:
 
 def _check_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
     changes = [
-        "the data has changed" if name == "data" else f"{name} was {earlier.get(name)}, not {value}"
+        "the data has changed"
+        if name == "data"
+        else f"{_CALLED.get(name, '--' + name)} was {earlier.get(name)}, not {value}"
         for name, value in now.items()
         if earlier.get(name) != value
     ]

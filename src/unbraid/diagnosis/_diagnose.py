@@ -111,6 +111,7 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
     agreement = np.array([_stability.agreement(evidence, other) for other in others]).reshape(-1, n)
     stability = agreement.mean(0) if others else np.full(n, np.nan)
     status[(status == "identified") & (stability < STABLE)] = "unstable"
+    status[(status == "identified") & (len(steps) < _verdict.FEWEST_PAIRS)] = "untested"
 
     information = _axes.gaussian_information(*held_out) * (status != "dead") * new.share[:n]
     shapes = step_betas(_axes.inner_steps(*held_out))
@@ -129,6 +130,8 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
         window=pairs.window,
         box=model._model.critic.box,
         runs=len(others) + 1,
+        n_held_out=len(steps),
+        is_new_data=not evidence.is_training_data,
     )
     columns = {
         "status": status,

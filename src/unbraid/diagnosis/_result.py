@@ -29,10 +29,11 @@ class Diagnosis:
     held_out : str
         Which pairs were taken as held out.
     factors : DataFrame, with a row for each factor
-        ``status``: "identified", "mixed", "unstable", "duplicate" or "dead". ``share``: of the
-        bits. ``time_scale``: the rows over which its autocorrelation falls to 1/e. ``beta``: the
-        fitted exponent. ``step_beta``: that of its held-out steps. ``stability``: its mean
-        correlation with its match in the other runs. What cannot be measured is NaN.
+        ``status``: "identified", "mixed", "unstable", "untested", "duplicate" or "dead".
+        ``share``: of the bits. ``time_scale``: the rows over which its autocorrelation falls to
+        1/e. ``beta``: the fitted exponent. ``step_beta``: that of its held-out steps.
+        ``stability``: its mean correlation with its match in the other runs. What cannot be
+        measured is NaN.
     mixed : list of lists of str
         The groups of factors whose axes cannot be told apart.
     attribution : DataFrame, with a row for each channel and a column for each factor

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FEWEST_PAIRS = 100  # held out, for a factor to be called identified
 OVERFITTING = 0.3  # bits, and
 OVERFITTING_SHARE = 0.1  # of the training bits
 BEHIND_LINEAR = 0.2  # bits
@@ -27,6 +28,8 @@ class Findings:
     window: int
     box: bool
     runs: int
+    n_held_out: int
+    is_new_data: bool
 
     def having(self, *statuses: str) -> list[str]:
         return self.names[np.isin(self.status, statuses)].tolist()
@@ -49,7 +52,9 @@ def verdict(found: Findings) -> tuple[str, str]:
         doubts.append(f"{_are(duplicates)} largely a function of slower factors.")
     if unstable := found.having("unstable"):
         doubts.append(f"{_are(unstable)} not the same under other seeds.")
-    idle = [f"{_are(dead)} only noise."] if dead else []
+    if untested := found.having("untested"):
+        doubts.append(f"{_are(untested)} slow, but too few pairs were held out to judge the axes.")
+    idle = [f"{_are(dead)} no better than noise."] if dead else []
     if doubts:
         rest = [f"{_are(identified)} identified."] if identified else []
         return "subspace", " ".join(doubts + rest + idle)
@@ -60,6 +65,11 @@ def verdict(found: Findings) -> tuple[str, str]:
 
 def advice(found: Findings) -> list[str]:
     tips = []
+    if found.n_held_out < FEWEST_PAIRS:
+        tips.append(
+            f"Record for longer: a verdict takes {FEWEST_PAIRS} held-out pairs, and there were "
+            f"{found.n_held_out}."
+        )
     if 0 < found.lag < found.window:
         tips.append(
             f"The two windows of a pair overlap, which inflates the bits. Use a lag of at least "
@@ -70,6 +80,8 @@ def advice(found: Findings) -> list[str]:
         window = (
             "If one row says too little, as with spikes or sound, try a window and a lag of 10."
         )
+        if found.lag and found.is_new_data:
+            tips.append("If the model was fitted on explicit pairs, give the partners as X_tilde.")
         return [*tips, order, window] if found.lag else ["Check that the rows are paired rightly."]
     if spare := found.having("dead", "duplicate"):
         tips.append(f"Ask for fewer factors: {len(found.names) - len(spare)}, or 'auto'.")

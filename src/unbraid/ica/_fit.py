@@ -103,6 +103,8 @@ def make_objective(
 
 def _prepared(side: Side, settings: Settings, preset: str | None) -> Frontend:
     whitening, rank = side.frontend.whitening(side.recordings, settings.n_components)
+    if rank == 0:
+        raise InputError(f"Nothing varies in {side.name}: it has rank 0. Give other channels.")
     if rank < settings.n_components:
         raise InputError(
             f"{settings.n_components} factors were asked for, but {side.name} has rank {rank} "

@@ -35,7 +35,7 @@ def is_alive(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     ranks = [rankdata(half, axis=0) - (len(half) + 1) / 2 for half in (first, second)]
     sizes = np.sqrt(np.square(ranks[0]).sum(0) * np.square(ranks[1]).sum(0))
     correlations = (ranks[0] * ranks[1]).sum(0) / sizes.clip(min=1e-12)
-    return correlations > np.clip(STANDARD_ERRORS / np.sqrt(len(first)), FAINTEST, 0.9)
+    return correlations > max(STANDARD_ERRORS / np.sqrt(len(first)), FAINTEST)
 
 
 def novelty(

@@ -68,6 +68,8 @@ def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> 
     ]
 
     lengths, notes = None, []
+    if request.key is None and len(entries) > 1 + len(extras):
+        notes.append(f"{path}: reading {key!r}, its only table. --key chooses another array.")
     if request.lengths is not None:
         name = _find(path, entries, beside.get(request.lengths, request.lengths), "--lengths")
         lengths = check_lengths(load(name), shape[0], f"{path}: {name!r}")

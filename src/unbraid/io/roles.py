@@ -52,20 +52,7 @@ def assign_roles(
     named |= {
         part.strip() for pattern in request.columns for part in [pattern, *pattern.split(",")]
     }
-    first = next((name for name in columns if apart.get(name) != "--group"), None)
-    in_order = bool((np.diff(order) > 0).all())
-
-    def is_stamp(column: Column) -> bool:
-        if column.is_index or tells_time(column):
-            return True
-        if sheet.named and is_row_name(column.name, column is sheet.columns[0]):
-            return True
-        is_array = sheet.matrix is not None
-        if not column.is_numeric or sheet.rate or (is_array and request.scoring):
-            return False
-        values = column.values if in_order else column.values[order]
-        may_restart = "--group" in flagged or not (is_array or request.scoring)
-        return counts_rows(column.name, column.name == first, values, may_restart)
+    timing = _timing(sheet, request, apart, order)
 
     channels, stamps, left_out = {}, [], {}
     for name, column in columns.items():
@@ -73,7 +60,7 @@ def assign_roles(
             left_out[name] = DROPPED
         elif apart.get(name) == "--group":
             left_out[name] = "--group"
-        elif apart.get(name) == "--time" or (name not in named and is_stamp(column)):
+        elif apart.get(name) == "--time" or (name in timing and name not in named):
             stamps.append(column)
         elif name in apart:
             left_out[name] = apart[name]
@@ -92,6 +79,29 @@ def assign_roles(
         _check_has_all(sheet, request, list(channels))
         return Roles([channels[name] for name in request.channels], stamps, left_out)
     return Roles(list(channels.values()), stamps, left_out)
+
+
+def _timing(sheet: Sheet, request: Request, apart: dict[str, str], order: np.ndarray) -> set[str]:
+    """The time and index columns: by name or type, and then by how their numbers rise."""
+    declared = {
+        column.name
+        for at, column in enumerate(sheet.columns)
+        if column.is_index or tells_time(column) or is_row_name(column.name, at == 0)
+    }
+    is_array = sheet.matrix is not None
+    if sheet.rate or (is_array and request.scoring):
+        return declared
+    others = [column for column in sheet.columns if apart.get(column.name) != "--group"]
+    numeric = [column for column in others if column.is_numeric and column.name not in declared]
+    rows = slice(None) if (np.diff(order) > 0).all() else order
+    may_restart = "--group" in apart.values() or not (is_array or request.scoring)
+    rising = {
+        column.name
+        for column in numeric
+        if counts_rows(column.name, column is others[0], column.values[rows], may_restart)
+    }
+    # If everything rises, rising marks nothing out.
+    return declared if len(rising) == len(numeric) else declared | rising
 
 
 def _chosen(sheet: Sheet, request: Request, names: list[str]) -> set[str] | None:

@@ -8,10 +8,11 @@ import numpy as np
 
 from unbraid._checks import quoted, row_chunks
 from unbraid._errors import InputError
+from unbraid.io import dates
 from unbraid.io.request import NO_TIME, Request
 from unbraid.io.roles import Roles, assign_roles, flagged_columns
 from unbraid.io.sheet import Column, Sheet
-from unbraid.io.stamps import looks_like_date
+from unbraid.io.stamps import looks_like_date, tells_time
 from unbraid.io.text import MISSING, looks_like_number
 from unbraid.io.timeline import Timeline, break_at_jumps, by_groups
 
@@ -64,12 +65,21 @@ def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
         timeline,
         roles.left_out,
         n_missing,
-        flagged["--color-by"].values if "--color-by" in flagged else None,
+        _colours(flagged.get("--color-by"), request),
         sheet.key,
         sheet.rate,
         [column.name for column in roles.channels if not column.is_numeric],
         notes,
     )
+
+
+def _colours(column: Column | None, request: Request) -> np.ndarray | None:
+    """Dates become seconds, for they are a scale and not classes."""
+    if column is not None and column.values.dtype == object and tells_time(column):
+        for times in dates.readings(column.values, request.dates).values():
+            if np.isfinite(times).mean() > 0.9:
+                return times
+    return None if column is None else column.values
 
 
 def _title(sheet: Sheet, column: Column) -> str:
