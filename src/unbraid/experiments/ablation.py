@@ -22,7 +22,7 @@ CASES = {
         ["straightening"],
     ),
     "Complex box, δ-NCE": (Cell("complex-box", 1, "nce", steps=STEPS), ["steadying"]),
-    "Complex box, δ-SCL": (Cell("complex-box", 1, "scl", steps=STEPS), ["steadying"]),
+    "Simple box, beta 0.5, δ-SCL": (Cell("simple-box", 0.5, "scl", steps=STEPS), ["steadying"]),
 }
 
 

@@ -23,6 +23,7 @@ from unbraid.training import Outcome, Soap, Stage, Trainer, Watch
 # Learning rate and weight decay, from the least regularised up.
 LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
+SCL_RATE = 0.15  # as a share of the other losses'; a few pairs make up most of its gradient
 CRITERION_RATE = 2e-2
 FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
 STRAIGHTENED_STEPS = 2800  # little is left to learn, and long training brings out stretching's bias
@@ -111,7 +112,7 @@ class Recipe:
             self.trainer.total -= max(0, self._left(3) - 4 * useful)
         self.weight_decay = stage.weight_decay
 
-        # SCL blurs the steps of a rough embedding so much that the second choice of axes can fail.
+        # SCL blurs the steps of an embedding so much that any later choice of axes can fail.
         first_loss = "infonce" if self.settings.loss == "scl" else self.settings.loss
         self._align(critic, "axes", first_loss)
         self._train(critic, replace(stage, name="axes", steps=int(AXES_SHARE * self._left(2))))
@@ -119,8 +120,11 @@ class Recipe:
         self._align(critic, "polish", self.settings.loss)
         cool_down = 0 if "cool-down" in self.settings.without else COOL_DOWN
         polish = replace(stage, name="polish", cool_down=cool_down, patience=math.inf)
-        self._train(critic, replace(polish, steps=self._left(1)))
-        self._mend_axes(critic, polish)
+        if self.settings.loss == "scl":
+            self._train(critic, replace(polish, steps=self._left(1), rate=SCL_RATE * stage.rate))
+        else:
+            self._train(critic, replace(polish, steps=self._left(1)))
+            self._mend_axes(critic, polish)
         critic.unstretch()
         self._tune_criterion(critic, "polish", tempered=False)
         return critic
