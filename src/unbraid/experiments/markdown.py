@@ -60,7 +60,8 @@ def conditions(finished: Finished) -> str:
     if cells[0].recipe == "fast" and any(cell.loss in ("nce", "scl", "nwj") for cell in cells):
         text += (
             " Every loss starts from InfoNCE's subspace, turned by linear ICA, and is tempered on"
-            " close pairs. NCE has 100 noise samples a pair. SCL only polishes, with stretched"
+            " close pairs. NCE has 100 noise samples a pair. SCL only polishes what InfoNCE has"
+            " trained for over half of the steps, with stretched"
             " steps and a normalised gradient."
         )
     return text + " The paper's sigmas are unpublished, so any comparison is indicative.\n"

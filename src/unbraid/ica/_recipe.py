@@ -29,7 +29,7 @@ FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
 STRAIGHTENED_STEPS = 2800  # little is left to learn, and long training brings out stretching's bias
 SUBSPACE_SHARE = 0.15  # of all steps
 SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
-AXES_SHARE = 0.15  # of those left after the subspace
+AXES_SHARE, SCL_AXES_SHARE = 0.15, 0.5  # of those left after the subspace
 MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
 
@@ -113,14 +113,17 @@ class Recipe:
         self.weight_decay = stage.weight_decay
 
         # SCL blurs the steps of an embedding so much that any later choice of axes can fail.
-        first_loss = "infonce" if self.settings.loss == "scl" else self.settings.loss
-        self._align(critic, "axes", first_loss)
-        self._train(critic, replace(stage, name="axes", steps=int(AXES_SHARE * self._left(2))))
+        # So it gets them from InfoNCE, which must then have done more of the work.
+        is_scl = self.settings.loss == "scl"
+        cool_down = 0 if "cool-down" in self.settings.without else COOL_DOWN
+        self._align(critic, "axes", "infonce" if is_scl else self.settings.loss)
+        axes = replace(stage, name="axes", cool_down=cool_down * is_scl)
+        share = SCL_AXES_SHARE if is_scl else AXES_SHARE
+        self._train(critic, replace(axes, steps=int(share * self._left(2))))
         # The subspace has improved since the axes and exponents were chosen, so choose again.
         self._align(critic, "polish", self.settings.loss)
-        cool_down = 0 if "cool-down" in self.settings.without else COOL_DOWN
         polish = replace(stage, name="polish", cool_down=cool_down, patience=math.inf)
-        if self.settings.loss == "scl":
+        if is_scl:
             self._train(critic, replace(polish, steps=self._left(1), rate=SCL_RATE * stage.rate))
         else:
             self._train(critic, replace(polish, steps=self._left(1)))
