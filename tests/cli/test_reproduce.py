@@ -68,7 +68,7 @@ def test_means_over_seeds_beside_the_published(ran):
 
 def test_a_stopped_run_resumes_and_finished_cells_are_kept(ran):
     Path("crash").touch()
-    run("reproduce table-s3 --jobs 1", 1)
+    run("reproduce table-s3 --jobs 1", 130)
     Path("crash").unlink()
     assert "3 of 11 cells are kept" in run("reproduce table-s3 --jobs 1").stderr
     assert len(ran) == len(set(ran)) == 11
