@@ -6,8 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from unbraid._version import __version__
 from unbraid.io.request import Request
 from unbraid.io.table import Table
@@ -49,14 +47,15 @@ def summarise(
 
 
 def _factor(content: "Content", at: int, channels: Sequence[str]) -> dict[str, Any]:
+    from unbraid.diagnosis._result import top_channels  # brings torch, which can wait until now
+
     diagnosis = content.diagnosis
-    row, weights = diagnosis.factors.iloc[at], diagnosis.attribution.iloc[:, at].to_numpy()
-    strongest = np.argsort(-weights, kind="stable")[:TOP_CHANNELS]
+    row, strongest = diagnosis.factors.iloc[at], top_channels(diagnosis, at, channels, TOP_CHANNELS)
     return {
         "name": row.name,
         **row.astype(object).where(row.notna(), None),
         "agreement": diagnosis.agreement[:, at].tolist(),
-        "attribution": {channels[one]: float(f"{weights[one]:.4g}") for one in strongest},
+        "attribution": {name: float(f"{weight:.4g}") for name, weight in strongest},
     }
 
 

@@ -1,9 +1,8 @@
 """How each factor moves: its time scale, and the shape of its steps."""
 
 import numpy as np
-from scipy.special import gammaln
 
-from unbraid.ica._axes import step_scales
+from unbraid.ica._axes import _log_likelihoods
 
 _ANCHORS = 20_000
 _BETAS = np.geomspace(0.25, 8, 31)
@@ -43,5 +42,4 @@ class Autocorrelation:
 
 def step_betas(steps: np.ndarray) -> np.ndarray:
     """Per column, the likeliest exponent on a fine grid."""
-    likelihoods = [np.log(b / step_scales(steps, b)) - gammaln(1 / b) - 1 / b for b in _BETAS]
-    return _BETAS[np.argmax(likelihoods, axis=0)]
+    return _BETAS[_log_likelihoods(steps, _BETAS).argmax(0)]

@@ -1,5 +1,6 @@
 """What `diagnose` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,3 +78,11 @@ class Diagnosis:
             CAVEAT,
         ]
         return "\n".join(lines)
+
+
+def top_channels(
+    diagnosis: Diagnosis, at: int, names: Sequence[str], most: int
+) -> list[tuple[str, float]]:
+    """The channels that move most with the factor at this position, with their attribution."""
+    weights = diagnosis.attribution.iloc[:, at].to_numpy()
+    return [(names[one], weights[one]) for one in np.argsort(-weights, kind="stable")[:most]]

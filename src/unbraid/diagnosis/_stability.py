@@ -1,7 +1,6 @@
 """Whether other seeds find the same factors."""
 
 from collections.abc import Iterator
-from itertools import count, islice
 from numbers import Integral
 
 import numpy as np
@@ -14,8 +13,8 @@ from unbraid.metrics._identifiability import match
 
 def further_runs(model: ContrastiveICA, runs: int) -> Iterator[ContrastiveICA]:
     """Unfitted, with the seeds after the model's own and its number of factors."""
-    seed = model.random_state
-    for other in islice(count(int(seed) + 1 if isinstance(seed, Integral) else 1), runs - 1):
+    seed = int(model.random_state) if isinstance(model.random_state, Integral) else 0
+    for other in range(seed + 1, seed + runs):
         yield clone(model).set_params(n_components=model.n_components_, random_state=other)
 
 

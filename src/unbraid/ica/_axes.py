@@ -69,9 +69,9 @@ def step_scales(steps: np.ndarray, betas: np.ndarray | float) -> np.ndarray:
     return unit * (betas * moments) ** (1 / betas)
 
 
-def _log_likelihoods(steps: np.ndarray) -> np.ndarray:
-    """Per step, for each exponent in BETAS and each column."""
-    return np.array([np.log(b / 2 / step_scales(steps, b)) - gammaln(1 / b) - 1 / b for b in BETAS])
+def _log_likelihoods(steps: np.ndarray, betas: np.ndarray = BETAS) -> np.ndarray:
+    """Per step, for each exponent and each column."""
+    return np.array([np.log(b / 2 / step_scales(steps, b)) - gammaln(1 / b) - 1 / b for b in betas])
 
 
 def likeliest_betas(steps: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from unbraid import plots
 from unbraid._version import __version__
 from unbraid.diagnosis import Diagnosis
-from unbraid.diagnosis._result import CAVEAT
+from unbraid.diagnosis._result import CAVEAT, top_channels
 from unbraid.ica import ContrastiveICA
 from unbraid.plots._colours import Colouring
 from unbraid.plots._signals import TRACE_BINS, shown_rows
@@ -71,10 +71,8 @@ def _row(content: Content, at: int, channels: Sequence[str]) -> dict[str, Any]:
         return plots.trace(content.factors[:, at], breaks=breaks, ax=ax)
 
     diagnosis = content.diagnosis
-    weights = diagnosis.attribution.iloc[:, at].to_numpy()
-    strongest = np.argsort(-weights, kind="stable")[:TOP_CHANNELS]
     row = {"name": diagnosis.factors.index[at], **diagnosis.factors.iloc[at]}
-    row["channels"] = [(channels[channel], weights[channel]) for channel in strongest]
+    row["channels"] = top_channels(diagnosis, at, channels, TOP_CHANNELS)
     if at < MOST_DRAWN:
         row["trace"] = figures.panel(trace, 5.2, 1.6, left=0.4)
         row["steps"] = figures.panel(partial(plots.steps, diagnosis, at), 2.1, 1.6)
