@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 from unbraid.experiments import EXPERIMENTS, sweep
-from unbraid.experiments.cells import Finished, Report
+from unbraid.experiments.cells import Finished, Report, Source
 
 DOCS = Path(__file__).parent
 # A section's mark repeats the arguments of the command that made its results.
@@ -19,7 +19,9 @@ SECTION = re.compile(r"(<!-- ([\w-]+)(?: --steps (\d+))? -->\n).*?(<!-- end -->)
 
 def report(name: str, steps: str | None) -> Report:
     results = json.loads((DOCS / "results" / f"{name}.json").read_bytes())["cells"]
-    cells = sweep.planned(EXPERIMENTS[name], "fast", int(steps) if steps else None, None)
+    data = re.search(r"data=([\w-]+)", next(iter(results)))
+    source = Source(data[1]) if data else None
+    cells = sweep.planned(EXPERIMENTS[name], "fast", int(steps) if steps else None, None, source)
     finished = Finished({cell: results[cell.name] for cell in cells if cell.name in results})
     return sweep.report(EXPERIMENTS[name], cells, finished)
 

@@ -133,9 +133,9 @@ def check_finite(
             )
 
 
-def row_chunks(n_rows: int, n_columns: int) -> Iterable[slice]:
-    """Slices of a table, each small enough to copy."""
-    height = max(1, _CELLS_AT_ONCE // max(1, n_columns))
+def row_chunks(n_rows: int, *row_shape: int) -> Iterable[slice]:
+    """Slices of an array of this shape, each small enough to copy."""
+    height = max(1, _CELLS_AT_ONCE // max(1, math.prod(row_shape)))
     return (slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height))
 
 

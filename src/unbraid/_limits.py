@@ -12,6 +12,7 @@ WIDEST_WINDOW = 2**18  # rows times channels
 MOST_VALUES = 2**31  # in an array that is read into memory
 MOST_TEXT = 2**31  # bytes
 LONGEST_LINE = 2**22
+LONGEST_SIDE = 2**11  # pixels, of a frame as it is read
 # Beyond this many bytes, a content must not be out of all proportion to its file. Deflate packs
 # zeros about a thousandfold, and a table as text rarely more than twentyfold.
 ALWAYS_UNPACKED = 2**28

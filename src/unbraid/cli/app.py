@@ -56,6 +56,9 @@ def fit(
     loss: Annotated[str, typer.Option(help="infonce, nce, scl or nwj.")] = "infonce",
     beta: Annotated[str, typer.Option(help="The exponent of the distance, or auto.")] = "auto",
     box: Annotated[bool, typer.Option("--box", help="Keep the factors within a box.")] = False,
+    encoder: Annotated[
+        str, typer.Option(help="auto or paper for tables; auto, kitti or resnet18 for frames.")
+    ] = "auto",
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1, ...")] = "auto",
     seed: Seed = 0,
     format: Annotated[str, typer.Option(help="Of the factors: csv, parquet or npy.")] = "csv",
@@ -71,10 +74,13 @@ def fit(
     time: flags.Time = None,
     dates: flags.Dates = None,
     missing: flags.Missing = None,
+    size: flags.Size = None,
+    gray: flags.Gray = False,
 ) -> None:
     """Find the factors of recordings; write them, the model, and a report on whether they hold."""
     with plain_messages():
-        request = flags.request(key, lengths, columns, drop, group, time, dates, missing, color_by)
+        reading = key, lengths, columns, drop, group, time, dates, missing
+        request = flags.request(*reading, color_by=color_by, size=size, gray=gray)
         settings: dict[str, Any] = {
             "n_components": _parse_count(n_components),
             "loss": loss,
@@ -82,6 +88,7 @@ def fit(
             "output": "box" if box else "unbounded",
             "lag": _parse_lag(lag),
             "window": window,
+            "encoder": encoder,
             "max_steps": steps or "auto",
             "missing": request.missing,
             "device": device,
@@ -104,12 +111,15 @@ def inspect(
     time: flags.Time = None,
     dates: flags.Dates = None,
     missing: flags.Missing = None,
+    size: flags.Size = None,
+    gray: flags.Gray = False,
 ) -> None:
     """Show what fit would read: rows, channels, recordings, and what is left out."""
     with plain_messages():
         from unbraid.cli.inspect import run
 
-        run(files, flags.request(key, lengths, columns, drop, group, time, dates, missing), as_json)
+        reading = key, lengths, columns, drop, group, time, dates, missing
+        run(files, flags.request(*reading, size=size, gray=gray), as_json)
 
 
 @app.command()
@@ -199,8 +209,8 @@ def reproduce(
     name: Annotated[
         str,
         typer.Argument(
-            help="table1 (with S1), table2 (with S2), table-s3, figure2, figure-s1, figure3 or "
-            "ablation."
+            help="table1 (with S1), table2 (with S2), table3, table4, table-s3, figure2, "
+            "figure-s1, figure3 or ablation."
         ),
     ],
     output: Annotated[
@@ -215,7 +225,7 @@ def reproduce(
     ] = None,
     seeds: Annotated[
         int | None,
-        typer.Option(min=1, help="Seeds a cell.", show_default="1; 2 for the default estimator"),
+        typer.Option(min=1, help="Seeds a cell.", show_default="1; more for the default estimator"),
     ] = None,
     steps: Annotated[
         int | None, typer.Option(min=1, help="Steps a cell.", show_default="the recipe's own")
@@ -225,12 +235,22 @@ def reproduce(
     ] = None,
     list_only: Annotated[bool, typer.Option("--list", help="Name the cells; run none.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Run finished cells again.")] = False,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            help="KITTI Masks for table3; a folder in 3DIdent's layout for table4.",
+            show_default="fetched for table3; a rendered stand-in for table4",
+        ),
+    ] = None,
+    download: Annotated[
+        bool, typer.Option("--download", help="Fetch the official data into the cache.")
+    ] = False,
 ) -> None:
-    """Reproduce a synthetic table or figure of Matthes et al. 2023, beside its published scores."""
+    """Reproduce a table or figure of Matthes et al. 2023, beside its published scores."""
     with plain_messages():
         from unbraid.cli.reproduce import run
 
-        run(name, output, recipe, only or [], seeds, steps, jobs, list_only, force)
+        run(name, output, recipe, only or [], seeds, steps, jobs, list_only, force, data, download)
 
 
 def _parse_count(text: str) -> int | str:

@@ -129,6 +129,7 @@ def _work(
         [note for table in tables for note in table.notes] + warned,
         job.request.color_by,
         data.arranged(colours) if colours else None,
+        data.previews if model.frame_shape_ else None,
     )
 
 

@@ -8,16 +8,18 @@ import typer
 if TYPE_CHECKING:
     from unbraid.io.request import Request
 
+_PANEL = "Reading the files"
+
 
 def _reading(text: str, **more: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="Reading the files", **more)
+    return typer.Option(help=text, rich_help_panel=_PANEL, **more)
 
 
 Files = Annotated[
     list[Path],
     typer.Argument(
         help="Recordings with a row per time step: text tables, .xlsx, Parquet, .npy, .npz, HDF5, "
-        ".mat, WAV or FLAC.",
+        ".mat, WAV or FLAC; or videos, TIFF stacks and folders of images.",
         metavar="FILE...",
     ),
 ]
@@ -37,6 +39,13 @@ Dates = Annotated[str | None, _reading("The order within dates: dmy, mdy or ymd.
 Missing = Annotated[
     str | None, _reading("error, or gap to break the recording there.", show_default="error")
 ]
+Size = Annotated[
+    str | None,
+    _reading("Of videos and images: the longest side, or WIDTHxHEIGHT.", show_default="64"),
+]
+Gray = Annotated[
+    bool, typer.Option("--gray", help="Read videos and images in gray.", rich_help_panel=_PANEL)
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Steps = Annotated[
@@ -53,9 +62,9 @@ def request(
     time: str | None,
     dates: str | None,
     missing: str | None,
-    color_by: str | None = None,
+    **more: Any,
 ) -> "Request":
     from unbraid.io.request import Request  # brings NumPy, which --help does not need
 
     patterns = columns or (), drop or ()
-    return Request(key, lengths, *patterns, group, time, dates, missing or "error", color_by)
+    return Request(key, lengths, *patterns, group, time, dates, missing or "error", **more)

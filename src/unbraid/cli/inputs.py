@@ -10,6 +10,7 @@ import pandas as pd
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
+from unbraid._frames import Chain, Frames, Recording
 from unbraid.cli.terminal import tell
 from unbraid.io.reading import read_tables
 from unbraid.io.request import Request
@@ -31,8 +32,13 @@ class Recordings:
         starts = np.cumsum([0, *(len(table.values) for table in tables)])
         order = np.concatenate([s + t.timeline.order for s, t in zip(starts, tables, strict=False)])
         self._order = slice(None) if (np.diff(order) > 0).all() else order
-        self._names = names
-        self.values = self.arranged([table.values for table in tables])
+        self._names, self._tables, self._starts = names, tables, starts
+        parts = [table.values for table in tables]
+        self.values: Recording
+        if parts[0].ndim == 2:
+            self.values = self.arranged(parts)
+        else:
+            self.values = Frames(parts[0] if len(parts) == 1 else Chain(parts), order)
         self.lengths = [length for table in tables for length in table.timeline.lengths]
 
     def arranged(self, parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -43,6 +49,19 @@ class Recordings:
 
     def in_file_order(self, factors: np.ndarray) -> np.ndarray:
         return factors if isinstance(self._order, slice) else factors[np.argsort(self._order)]
+
+    def previews(self, rows: np.ndarray) -> np.ndarray:
+        """Frames for the report: afresh from videos and images, if they all give one shape."""
+        places = rows if isinstance(self._order, slice) else self._order[rows]
+        homes = np.searchsorted(self._starts, places, side="right") - 1
+        found: dict[int, np.ndarray] = {}
+        for home in np.unique(homes):
+            if read := self._tables[home].previews:
+                here = np.flatnonzero(homes == home)
+                found.update(zip(here, read(places[here] - self._starts[home]), strict=True))
+        if len(found) < len(rows) or len({frame.shape for frame in found.values()}) > 1:
+            return np.asarray(self.values[rows])
+        return np.stack([found[at] for at in range(len(rows))])
 
     def table(self, shortest: int = 1) -> tuple[Any, list[int]]:
         """X and lengths, without the recordings that have fewer rows than ``shortest``."""

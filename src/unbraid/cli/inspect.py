@@ -1,7 +1,7 @@
 """``unbraid inspect``."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,25 @@ import numpy as np
 import pandas as pd
 
 from unbraid._checks import quoted, row_chunks
+from unbraid._frames import describe
 from unbraid.cli.inputs import read_inputs
 from unbraid.cli.terminal import show
 from unbraid.io.request import Request
+from unbraid.io.sheet import numbered
 from unbraid.io.table import Table
 
 MOST_SHOWN = 60  # channels; the JSON has all
+_COLOURS = {1: ["gray"], 3: ["red", "green", "blue"]}
 
 
 def run(files: Sequence[Path], request: Request, as_json: bool) -> None:
     tables = read_inputs(files, request)
     lengths = [length for table in tables for length in table.timeline.lengths]
+    shape = tables[0].frame_shape
     found: dict[str, Any] = {
         "rows": sum(lengths),
-        "channels": tables[0].labels,
+        "channels": _COLOURS.get(shape[0], numbered(shape[0])) if shape else tables[0].labels,
+        "frame_shape": shape,
         **_statistics(tables),
         "time": list(dict.fromkeys(name for table in tables for name in table.stamps)),
         "left_out": {name: why for table in tables for name, why in table.left_out.items()},
@@ -53,13 +58,19 @@ def _of_file(table: Table) -> dict[str, Any]:
 
 def _statistics(tables: Sequence[Table]) -> dict[str, list[float]]:
     """Over the values that are there. Each channel is scaled first, so that no sum overflows."""
-    chunks = [t.values[rows] for t in tables for rows in row_chunks(*t.values.shape)]
-    low = np.fmin.reduce([np.fmin.reduce(chunk.astype(float)) for chunk in chunks])
-    high = np.fmax.reduce([np.fmax.reduce(chunk.astype(float)) for chunk in chunks])
+
+    def chunks() -> Iterator[np.ndarray]:
+        """A frame's colours count as its channels."""
+        for values in (table.values for table in tables):
+            for rows in row_chunks(*values.shape):
+                yield np.moveaxis(values[rows], 1, -1).reshape(-1, values.shape[1])
+
+    low = np.fmin.reduce([np.fmin.reduce(chunk.astype(float)) for chunk in chunks()])
+    high = np.fmax.reduce([np.fmax.reduce(chunk.astype(float)) for chunk in chunks()])
     unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
-    counts = np.sum([(chunk == chunk).sum(0) for chunk in chunks], 0)
-    means = np.sum([np.nansum(chunk / unit, 0) for chunk in chunks], 0) / counts
-    squares = np.sum([np.nansum((chunk / unit - means) ** 2, 0) for chunk in chunks], 0)
+    counts = np.sum([(chunk == chunk).sum(0) for chunk in chunks()], 0)
+    means = np.sum([np.nansum(chunk / unit, 0) for chunk in chunks()], 0) / counts
+    squares = np.sum([np.nansum((chunk / unit - means) ** 2, 0) for chunk in chunks()], 0)
     columns = {"means": means * unit, "deviations": np.sqrt(squares / counts) * unit}
     return {name: one.tolist() for name, one in (columns | {"minima": low, "maxima": high}).items()}
 
@@ -87,4 +98,6 @@ def _describe(found: dict[str, Any]) -> str:
     titles = {"mean": "means", "deviation": "deviations", "minimum": "minima", "maximum": "maxima"}
     table = pd.DataFrame({title: found[name] for title, name in titles.items()}, index=channels)
     text = table.to_string(max_rows=MOST_SHOWN, float_format="{:.6g}".format, max_colwidth=40)
-    return "\n".join([*lines, f"Channels: {len(channels)}", text])
+    shape = found["frame_shape"]
+    heading = f"Frames: {describe(shape)}" if shape else f"Channels: {len(channels)}"
+    return "\n".join([*lines, heading, text])

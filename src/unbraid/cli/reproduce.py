@@ -1,6 +1,7 @@
 """``unbraid reproduce``."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from joblib import cpu_count
@@ -26,11 +27,18 @@ def run(
     jobs: int | None,
     list_only: bool,
     force: bool,
+    data: Path | None,
+    download: bool,
 ) -> None:
     name = check_choice("NAME", name.lower(), [*EXPERIMENTS, *ALIASES])
     name = ALIASES.get(name, name)
     recipe = check_choice("--recipe", recipe, ("fast", "paper"))
-    cells = sweep.planned(EXPERIMENTS[name], recipe, steps, seeds)
+    experiment = EXPERIMENTS[name]
+    if (data or download) and experiment.source is None:
+        raise InputError(f"{name} draws its own data. Leave --data and --download out.")
+    if data and download:
+        raise InputError("--data names data that is here already. Leave it or --download out.")
+    cells = sweep.planned(experiment, recipe, steps, seeds)
     wanted = sweep.chosen(cells, only)
     if list_only:
         print("\n".join(cell.name for cell in wanted))
@@ -43,11 +51,15 @@ def run(
         store.adopt(results)
     elif not force and (other := next((p for p in (text, picture) if p.exists()), None)):
         raise InputError(f"{other} already exists. Choose another folder, or add --force.")
+    if experiment.source is not None:
+        source = experiment.source(data, download, partial(tell, "note"))
+        cells = sweep.planned(experiment, recipe, steps, seeds, source)
+        wanted = sweep.chosen(cells, only)
     kept = {cell: store.get(cell) for cell in cells if not (force and cell in wanted)}
     _run_cells([cell for cell in wanted if not kept.get(cell)], len(wanted), store, jobs)
 
     finished = Finished({cell: result for cell in cells if (result := store.get(cell))})
-    report = sweep.report(EXPERIMENTS[name], cells, finished)
+    report = sweep.report(experiment, cells, finished)
     write_text(results, sweep.results_text(name, finished))
     write_text(text, report.text)
     if report.picture:

@@ -23,6 +23,7 @@ from unbraid.cli.terminal import tell
 from unbraid.training import Checkpoint
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
+_ONCE_FIXED = {"encoder": "auto"}  # settings that earlier runs did not record
 _CALLED = {
     "n_components": "-n",
     "max_steps": "--steps",
@@ -71,7 +72,7 @@ def _check_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> N
         if name == "data"
         else f"{_CALLED.get(name, '--' + name)} was {earlier.get(name)}, not {value}"
         for name, value in now.items()
-        if earlier.get(name) != value
+        if earlier.get(name, _ONCE_FIXED.get(name)) != value
     ]
     if changes:
         raise InputError(

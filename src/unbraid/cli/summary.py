@@ -14,7 +14,18 @@ if TYPE_CHECKING:
     from unbraid.report.page import Content
 
 TOP_CHANNELS = 100
-_READING = ("key", "lengths", "columns", "drop", "group", "time", "dates", "missing")
+_READING = (
+    "key",
+    "lengths",
+    "columns",
+    "drop",
+    "group",
+    "time",
+    "dates",
+    "missing",
+    "size",
+    "gray",
+)
 
 
 def summarise(
@@ -36,6 +47,7 @@ def summarise(
         "recordings": len(content.lengths),
         "n_channels": model.n_features_in_,
         "channels": tables[0].channels,
+        "frame_shape": model.frame_shape_,
         "settings": settings,
         "held_out_bits": model.held_out_bits_,
         "linear": model.linear_,
@@ -50,7 +62,8 @@ def _factor(content: "Content", at: int, channels: Sequence[str]) -> dict[str, A
     from unbraid.diagnosis._result import top_channels  # brings torch, which can wait until now
 
     diagnosis = content.diagnosis
-    row, strongest = diagnosis.factors.iloc[at], top_channels(diagnosis, at, channels, TOP_CHANNELS)
+    row = diagnosis.factors.iloc[at]
+    strongest = top_channels(diagnosis, at, channels, TOP_CHANNELS) if channels else []
     return {
         "name": row.name,
         **row.astype(object).where(row.notna(), None),

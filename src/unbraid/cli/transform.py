@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._errors import InputError
+from unbraid._frames import describe
 from unbraid._load import load
 from unbraid.cli.inputs import Recordings, blaming, read_inputs
 from unbraid.cli.outputs import MODEL, SUMMARY, check_file
@@ -41,10 +42,16 @@ def run(
     request = _as_in_fit(request, read_summary(source / SUMMARY), any(map(takes_key, files)))
     # Without a window each row stands alone, so neither order nor jumps matter.
     request = replace(request, channels=names, missing=model.missing, in_order=model.window > 1)
-    tables = read_inputs(files, request)
+    tables = read_inputs(files, replace(request, frame_shape=model.frame_shape_))
 
     found = tables[0].values.shape[1]
-    if found != model.n_features_in_:
+    if tables[0].frame_shape != model.frame_shape_:
+        own = f"frames of {describe(model.frame_shape_)}" if model.frame_shape_ else "channels"
+        raise InputError(
+            f"{tables[0].path} has {tables[0].content}, but the model was fitted on {own}. Give "
+            "files like those of the fit."
+        )
+    if not model.frame_shape_ and found != model.n_features_in_:
         raise InputError(
             f"{tables[0].path} has {found} channels, but the model was fitted on "
             f"{model.n_features_in_}. Give the same channels, if need be with --columns."

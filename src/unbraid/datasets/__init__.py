@@ -1,9 +1,25 @@
-"""Planted factors and their mixing: the generative process of Matthes et al. 2023, Eq. 1."""
+"""The data of Matthes et al. 2023: planted factors and their mixing (Eq. 1), and images."""
 
 from unbraid.datasets._distances import PowerDistance
+from unbraid.datasets._kitti import fetch_kitti_masks, load_kitti_masks
 from unbraid.datasets._mixing import Mixing
 from unbraid.datasets._process import Process
 from unbraid.datasets._scenarios import scenario
 from unbraid.datasets._spaces import Box, CubeGrid, HollowBall
+from unbraid.datasets._stand_in import make_3dident_stand_in
+from unbraid.datasets._threedident import fetch_3dident, load_3dident
 
-__all__ = ["Box", "CubeGrid", "HollowBall", "Mixing", "PowerDistance", "Process", "scenario"]
+__all__ = [
+    "Box",
+    "CubeGrid",
+    "HollowBall",
+    "Mixing",
+    "PowerDistance",
+    "Process",
+    "fetch_3dident",
+    "fetch_kitti_masks",
+    "load_3dident",
+    "load_kitti_masks",
+    "make_3dident_stand_in",
+    "scenario",
+]

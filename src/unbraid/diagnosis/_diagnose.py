@@ -16,6 +16,7 @@ from unbraid.diagnosis._dynamics import Autocorrelation, step_betas
 from unbraid.diagnosis._evidence import Baseline, Evidence
 from unbraid.diagnosis._result import Diagnosis
 from unbraid.ica import ContrastiveICA, _axes
+from unbraid.ica._frame_frontend import FrameFrontend
 from unbraid.ica._novelty import novelty
 from unbraid.training import plain_torch
 
@@ -141,7 +142,6 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
         "step_beta": shapes,
         "stability": stability,
     }
-    channels = getattr(model, "feature_names_in_", range(model.n_features_in_))
     weights = attribution(model._model, evidence.data, evidence.seen.first)
     kind = "that the fit held out" if evidence.is_training_data else "of new data"
     return Diagnosis(
@@ -153,10 +153,19 @@ def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[Contrastiv
         held_out=f"{len(evidence.scored.first)} pairs {kind}",
         factors=pd.DataFrame(columns, index=names),
         mixed=mixed,
-        attribution=pd.DataFrame(weights, index=channels, columns=names),
+        attribution=pd.DataFrame(weights, index=_channels(model), columns=names),
         steps=steps,
         agreement=agreement,
     )
+
+
+def _channels(model: ContrastiveICA) -> Any:
+    frontend = model._model.frontends[0]
+    if isinstance(frontend, FrameFrontend):  # a shrunken pixel goes by its first row and column
+        colours, *sides = frontend.frame_shape
+        levels = [range(colours), *(range(0, side, frontend.shrink) for side in sides)]
+        return pd.MultiIndex.from_product(levels, names=["colour", "row", "column"])
+    return getattr(model, "feature_names_in_", range(model.n_features_in_))
 
 
 def _separate(

@@ -7,8 +7,10 @@ import numpy as np
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
+from unbraid._frames import Recording
 from unbraid.ica import _axes
 from unbraid.ica._critic import SCORED_PAIRS, gaussian_bits
+from unbraid.ica._frame_frontend import AnyFrontend, FrameFrontend
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import HELD_OUT_SHARE
@@ -22,7 +24,7 @@ class Evidence:
     """The data of the fit is split as the fit split it. Other data is split in half, of which one
     serves to fit the baseline."""
 
-    def __init__(self, model: FactorModel, recordings: Sequence[np.ndarray], pairs: Pairs) -> None:
+    def __init__(self, model: FactorModel, recordings: Sequence[Recording], pairs: Pairs) -> None:
         self.model, self.pairs, self.data = model, pairs, Joined(recordings)
         self.sides = [recordings] if model.critic.shared else [[one] for one in recordings]
         self.is_training_data = _is_fitted_on(model.frontends[0], self.sides[0])
@@ -63,12 +65,7 @@ class Baseline:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.n_components = evidence, evidence.factors.shape[1]
-        self.frontends = [
-            replace(frontend, straightener=None)
-            if frontend.projection is not None
-            else frontend.whitening(recordings, 1)[0]
-            for frontend, recordings in zip(evidence.model.frontends, evidence.sides, strict=True)
-        ]
+        self.frontends = list(map(_whitening, evidence.model.frontends, evidence.sides))
         first, second = self._inputs(evidence.seen)
         if len(self.frontends) == 1:
             directions = (_axes.slow_directions(first, second),) * 2
@@ -92,7 +89,7 @@ class Baseline:
         return (first - centres[0]) @ directions[0], (second - centres[1]) @ directions[1]
 
     def _inputs(self, batch: Batch) -> _axes.Halves:
-        def half(frontend: Frontend, rows: np.ndarray) -> np.ndarray:
+        def half(frontend: AnyFrontend, rows: np.ndarray) -> np.ndarray:
             chunks = row_chunks(len(rows), frontend.window * len(frontend.mean))
             windows = (frontend.standardised(self.evidence.data, rows[one]) for one in chunks)
             return np.concatenate([frontend.project(one).numpy() for one in windows], dtype=float)
@@ -100,8 +97,24 @@ class Baseline:
         return half(self.frontends[0], batch.first), half(self.frontends[-1], batch.second)
 
 
-def _is_fitted_on(frontend: Frontend, recordings: Sequence[np.ndarray]) -> bool:
+def _whitening(frontend: AnyFrontend, recordings: Sequence[Recording]) -> AnyFrontend:
+    if isinstance(frontend, FrameFrontend):
+        return frontend.whitening(recordings)
+    if frontend.projection is None:
+        return frontend.whitening(recordings, 1)[0]
+    return replace(frontend, straightener=None)
+
+
+def _is_fitted_on(frontend: AnyFrontend, recordings: Sequence[Recording]) -> bool:
     """A model holds the mean and the deviation of each channel that it was fitted on."""
-    own = Frontend.standardising(recordings, frontend.window)
-    differences = np.abs([own.mean - frontend.mean, own.deviation - frontend.deviation])
-    return bool((differences <= 1e-6 * frontend.deviation + 1e-7 * np.abs(frontend.mean)).all())
+    own: AnyFrontend
+    if isinstance(frontend, FrameFrontend):
+        own = FrameFrontend.standardising(recordings, frontend.window, frontend.shrink)
+    else:
+        own = Frontend.standardising(recordings, frontend.window)
+    shape = len(own.deviation), -1  # for frames, a line for each colour
+    means, deviation = frontend.mean.reshape(shape), frontend.deviation[:, None]
+    moved = np.maximum(
+        abs(own.mean.reshape(shape) - means), abs(own.deviation[:, None] - deviation)
+    )
+    return bool((moved <= 1e-6 * deviation + 1e-7 * np.abs(means)).all())

@@ -39,7 +39,7 @@ class Diagnosis:
         The groups of factors whose axes cannot be told apart.
     attribution : DataFrame, with a row for each channel and a column for each factor
         How far the channel moves with the factor while the others stand still, both in standard
-        deviations.
+        deviations. For frames, the rows are the pixels: (colour, row, column).
     steps : array of shape (pairs, n_components)
         Held-out differences between the halves of pairs.
     agreement : array of shape (runs - 1, n_components)

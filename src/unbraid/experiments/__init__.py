@@ -1,11 +1,14 @@
-"""The paper's synthetic tables and figures, behind ``unbraid reproduce``. Private."""
+"""The paper's tables and figures, behind ``unbraid reproduce``. Private."""
 
-from unbraid.experiments import ablation, figure2, figure3, table1, table2, table_s3
+from unbraid.experiments import ablation, figure2, figure3, table1, table2, table3, table4, table_s3
 from unbraid.experiments.cells import Experiment
+from unbraid.experiments.frame_cells import ident_source, kitti_source
 
 EXPERIMENTS = {
     "table1": Experiment(table1.plan, table1.report),
     "table2": Experiment(table2.plan, table2.report),
+    "table3": Experiment(table3.plan, table3.report, kitti_source),
+    "table4": Experiment(table4.plan, table4.report, ident_source),
     "table-s3": Experiment(table_s3.plan, table_s3.report),
     "figure2": Experiment(figure2.plan, figure2.report),
     "figure-s1": Experiment(figure2.plan_s1, figure2.report),

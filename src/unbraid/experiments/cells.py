@@ -1,7 +1,8 @@
 """What an experiment is made of: cells, each one training run, and their results."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from unbraid.datasets._scenarios import SIGMAS
@@ -14,6 +15,15 @@ ORIGINAL_SCL = "original-scl"
 
 # A cell's scores in percent, its cost, and anything else that it measured; plain JSON.
 Result = dict[str, Any]
+Tell = Callable[[str], None]  # gives the user a note
+
+
+class Source(NamedTuple):
+    """The data of an experiment that does not draw its own."""
+
+    name: str = ""
+    path: Path = Path()
+    lacks: str = ""  # the tag of cells that this data cannot serve
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,15 @@ class Cell:
     recipe: str = "fast"
     steps: int | None = None  # None: the recipe's own
     seed: int = 0
+    source: Source = field(default=Source(), compare=False)
+
+    @property
+    def usual_seeds(self) -> int:
+        return 2 if self.loss == DEFAULT and not self.steps else 1
+
+    @property
+    def is_fast_only(self) -> bool:
+        return self.loss == DEFAULT
 
     @property
     def width(self) -> float:
@@ -77,3 +96,5 @@ class Report(NamedTuple):
 class Experiment(NamedTuple):
     plan: Callable[[], Sequence[Cell]]
     report: Callable[[Sequence[Cell], Finished], Report]
+    # From --data and --download; None if the experiment draws its own data.
+    source: Callable[[Path | None, bool, Tell], Source] | None = None

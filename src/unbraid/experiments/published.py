@@ -1,6 +1,6 @@
 """The scores that Matthes et al. 2023 report, in percent.
 
-Each has an entry for each of ROWS; within one, the order is that of `cells.LOSSES`.
+Each synthetic table has an entry for each of ROWS; within one, the order is that of `cells.LOSSES`.
 """
 
 ROWS: list[tuple[str, float]] = [
@@ -86,3 +86,40 @@ TABLE_S3 = [  # R², then MCC
     (43.88, 32.45),
     (20.09, 23.53),
 ]
+
+# For each gap: a row for each of `frame_cells.GRID_ROWS`, in the order of `table3.COLUMNS`.
+TABLE_3 = {
+    1: [
+        (77.1, 74.1, 58.3, 59.9),
+        (77.3, 75.9, 68.1, 68.3),
+        (77.1, 75.4, 60.2, 68.0),
+        (75.8, 71.5, 66.2, 66.5),
+        (77.3, 77.7, 67.5, 69.2),
+    ],
+    5: [
+        (79.4, 80.9, 60.2, 68.4),
+        (80.5, 77.0, 68.9, 68.4),
+        (79.3, 79.5, 62.7, 68.4),
+        (72.9, 74.4, 62.5, 66.1),
+        (79.3, 78.2, 68.2, 72.6),
+    ],
+}
+TABLE_3_SLOWVAE = [66.1, 79.6]
+
+# For each noise: the same rows, in the order of `table4.COLUMNS`.
+TABLE_4: dict[str, list[tuple[float | None, ...]]] = {
+    "normal": [
+        (96.43, 96.73, 54.94, 98.31),
+        (97.87, 98.08, 56.09, 98.98),
+        (98.05, 97.91, 55.34, 98.95),
+        (71.07, 74.92, 49.88, 76.02),
+        (94.03, 97.67, 53.82, 98.79),
+    ],
+    "laplace": [
+        (None, 96.87, None, 98.38),
+        (98.03, 97.45, 55.79, 98.63),
+        (97.83, 97.33, 56.35, 98.71),
+        (78.59, 93.13, 52.28, 95.77),
+        (94.02, 97.64, 54.87, 98.82),
+    ],
+}

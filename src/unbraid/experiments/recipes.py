@@ -72,10 +72,10 @@ def _settle_offsets(criterion: DeltaLoss, batches: Iterator[Tensor], steps: int)
     loss = STEADY[criterion.loss]
     losses = (loss(learned_contrast(criterion, *batch.chunk(2))) for batch in batches)
     stage = Stage("offsets", steps, SETTLING_RATE, 1000, cool_down=0.8, tolerance=math.inf)
-    _run_to_the_end(stage, criterion, Soap(criterion.parameters()), losses)
+    run_to_the_end(stage, criterion, Soap(criterion.parameters()), losses)
 
 
-def _run_to_the_end(
+def run_to_the_end(
     stage: Stage, model: nn.Module, optimiser: Optimiser, losses: Iterator[Tensor]
 ) -> None:
     """With nothing held out, the loop's checks look only for divergence."""
@@ -93,16 +93,19 @@ class Setup(NamedTuple):
 def paper_setup(cell: Cell, generator: torch.Generator) -> Setup:
     """Appendix C. The distance is the process's own, so beta and sigma are both given."""
     n = cell.n_factors
-    (encoder,) = build_encoders([choose_architecture("paper", n, n)], (), generator)
+    (encoder,) = build_encoders([choose_architecture("paper", [n], n)], (), generator)
     if cell.maps_offsets and cell.scenario == "simple-box":  # section 4.1: Z is the unit box
         encoder = nn.Sequential(encoder, nn.Sigmoid())
     criterion = _criterion(cell, generator)
-    offsets = [value for name, value in criterion.named_parameters() if name != "c"]
-    others = [*encoder.parameters(), *([] if criterion.c is None else [criterion.c])]
-    optimiser = Together((Adam(others), 1), (Adam(offsets), PAPER_OFFSETS_RATE / PAPER_RATE))
     steps, batch_size = (300_000, 5120) if n <= 10 else (800_000, 4096)
     stage = Stage("paper", cell.steps or steps, PAPER_RATE, 1000, warm_up=1, tolerance=math.inf)
-    return Setup(encoder, criterion, optimiser, stage, batch_size)
+    return Setup(encoder, criterion, paper_optimiser(encoder, criterion), stage, batch_size)
+
+
+def paper_optimiser(encoder: nn.Module, criterion: DeltaLoss) -> Optimiser:
+    offsets = [value for name, value in criterion.named_parameters() if name != "c"]
+    others = [*encoder.parameters(), *([] if criterion.c is None else [criterion.c])]
+    return Together((Adam(others), 1), (Adam(offsets), PAPER_OFFSETS_RATE / PAPER_RATE))
 
 
 def _spectral_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) -> Setup:
@@ -110,7 +113,7 @@ def _spectral_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator
     n = cell.n_factors
     whiten = Head(n)
     whiten.follow_with(channels.mean(0), _axes.whitening(channels))
-    fast = build_encoders([choose_architecture("fast", n, n)], (), generator)
+    fast = build_encoders([choose_architecture("fast", [n], n)], (), generator)
     encoder = nn.Sequential(whiten, *fast)
     steps = cell.steps or SPECTRAL_STEPS
     stage = Stage("spectral", steps, SPECTRAL_RATE, 1000, cool_down=0.6, tolerance=math.inf)
@@ -149,7 +152,7 @@ def _with_one_loss(
             yield criterion(*encoder(torch.from_numpy(channels).float()).chunk(2))
 
     both = nn.ModuleList([encoder, criterion])
-    _run_to_the_end(setup.stage, both, setup.optimiser, losses())
+    run_to_the_end(setup.stage, both, setup.optimiser, losses())
     both.eval().requires_grad_(False)
 
     def embed(channels: np.ndarray) -> Tensor:

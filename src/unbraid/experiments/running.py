@@ -10,6 +10,8 @@ from unbraid._errors import DivergenceError
 from unbraid._version import __version__
 from unbraid.datasets import Mixing, Process, scenario
 from unbraid.experiments.cells import Cell, Result
+from unbraid.experiments.frame_cells import FrameCell
+from unbraid.experiments.frame_running import run_on_frames
 from unbraid.experiments.offsets import ClosedForms, grid
 from unbraid.experiments.recipes import Trained, train
 from unbraid.metrics import mcc, r2
@@ -20,14 +22,8 @@ MAP_SIZE = 40
 
 def run_cell(cell: Cell) -> Result:
     start = time.perf_counter()
-    # Separate streams, so that cells with one seed share their mixing and their scored samples.
-    mixing_rng, training_rng, scoring_rng = np.random.default_rng(cell.seed).spawn(3)
-    process = scenario(cell.scenario, cell.n_factors, beta=cell.beta, sigma=cell.sigma)
-    mixing = Mixing(cell.n_factors, random_state=mixing_rng)
     try:
-        result = _score(
-            cell, train(cell, process, mixing, training_rng), process, mixing, scoring_rng
-        )
+        result = run_on_frames(cell) if isinstance(cell, FrameCell) else _run_on_planted(cell)
     except DivergenceError as error:
         result = {"diverged": str(error).partition(".")[0]}
     return result | {
@@ -36,6 +32,14 @@ def run_cell(cell: Cell) -> Result:
         "peak_mb": _peak_megabytes(),
         "version": __version__,
     }
+
+
+def _run_on_planted(cell: Cell) -> Result:
+    # Separate streams, so that cells with one seed share their mixing and their scored samples.
+    mixing_rng, training_rng, scoring_rng = np.random.default_rng(cell.seed).spawn(3)
+    process = scenario(cell.scenario, cell.n_factors, beta=cell.beta, sigma=cell.sigma)
+    mixing = Mixing(cell.n_factors, random_state=mixing_rng)
+    return _score(cell, train(cell, process, mixing, training_rng), process, mixing, scoring_rng)
 
 
 def _score(

@@ -11,29 +11,28 @@ from joblib import Parallel, delayed
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.experiments import markdown
-from unbraid.experiments.cells import DEFAULT, Cell, Experiment, Finished, Report, Result
+from unbraid.experiments.cells import Cell, Experiment, Finished, Report, Result, Source
 from unbraid.experiments.running import run_cell
 from unbraid.io.atomic import write_text
 
-DEFAULT_ESTIMATOR_SEEDS = 2
-
 
 def planned(
-    experiment: Experiment, recipe: str, steps: int | None, seeds: int | None
+    experiment: Experiment,
+    recipe: str,
+    steps: int | None,
+    seeds: int | None,
+    source: Source | None = None,
 ) -> list[Cell]:
-    cells = experiment.plan()
+    source = source or Source()
+    cells = [cell for cell in experiment.plan() if source.lacks not in cell.tags]
     if recipe == "paper":
         if any(cell.without for cell in cells):
             raise InputError("The ablation is of the fast recipe. Leave --recipe out.")
-        cells = [cell for cell in cells if cell.loss != DEFAULT]
-
-    def n_seeds(cell: Cell) -> int:
-        return seeds or (DEFAULT_ESTIMATOR_SEEDS if cell.loss == DEFAULT and not cell.steps else 1)
-
+        cells = [cell for cell in cells if not cell.is_fast_only]
     return [
-        replace(cell, recipe=recipe, steps=steps or cell.steps, seed=seed)
+        replace(cell, recipe=recipe, steps=steps or cell.steps, seed=seed, source=source)
         for cell in cells
-        for seed in range(n_seeds(cell))
+        for seed in range(seeds or cell.usual_seeds)
     ]
 
 

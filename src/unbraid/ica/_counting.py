@@ -10,6 +10,7 @@ import torch
 from unbraid.ica import _axes
 from unbraid.ica._encoders import build_encoders, choose_architecture
 from unbraid.ica._fit import Side, make_objective
+from unbraid.ica._frame_frontend import AnyFrontend, FrameFrontend
 from unbraid.ica._novelty import most_novel, novelty
 from unbraid.ica._recipe import Recipe
 from unbraid.ica._recordings import warn
@@ -41,7 +42,7 @@ def count_factors(
     watch: Watch,
 ) -> int:
     """At least 1, so that even noise has a model to diagnose."""
-    whitened = [side.frontend.whitening(side.recordings, 1) for side in sides]
+    whitened = [_with_rank(side) for side in sides]
     frontends, rank = [one for one, _ in whitened], min(rank for _, rank in whitened)
     if rank <= 1:
         return 1
@@ -51,7 +52,9 @@ def count_factors(
 
     def survey(width: int) -> _Embedding:
         these = replace(settings, n_components=width, betas=None, box=False, offsets="learned")
-        builds = [choose_architecture("fast", side.width, width) for side in objective.sides]
+        builds = [
+            choose_architecture("fast", one.shape, width, len(pairs)) for one in objective.sides
+        ]
         encoders = [one.to(device) for one in build_encoders(builds, (), generator)]
         critic = Recipe(these, objective, generator, watch).survey(encoders)
         seen, held_out = objective.halves(critic), objective.halves(critic, objective.held_out)
@@ -73,6 +76,12 @@ def count_factors(
         if most_novel(seen, (first, second), count) < LACKING:
             return count
     return most
+
+
+def _with_rank(side: Side) -> tuple[AnyFrontend, int]:
+    if isinstance(side.frontend, FrameFrontend):
+        return side.frontend, len(side.frontend.mean) if side.frontend.deviation.any() else 0
+    return side.frontend.whitening(side.recordings, 1)
 
 
 def _count(embedding: _Embedding, least_share: float) -> int:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._checks import row_chunks
-from unbraid.ica._frontend import Inputs
+from unbraid.ica._frame_frontend import AnyInputs
 from unbraid.losses import DeltaLoss
 from unbraid.losses._contrast import Contrast, contrast
 from unbraid.losses._equations import infonce
@@ -18,6 +18,7 @@ from unbraid.sampling import Batch
 
 # Bits are measured among at most this many pairs, so they cannot pass its logarithm, 12.
 SCORED_PAIRS = 4096
+FRAMES_AT_ONCE = 128
 
 
 class Critic(nn.Module):
@@ -55,12 +56,13 @@ class Critic(nn.Module):
         return self.head(side)(self.encoders[0 if self.shared else side](inputs))
 
     @torch.no_grad()
-    def embed(self, inputs: Inputs, rows: np.ndarray, side: int) -> Tensor:
+    def embed(self, inputs: AnyInputs, rows: np.ndarray, side: int) -> Tensor:
         """Without dropout, batch statistics or gradients."""
         was_training = self.training
         self.eval()
         # Small chunks keep the hidden layers in cache.
-        chunks = row_chunks(len(rows), max(inputs.width, 2048))
+        least_width = 2048 if len(inputs.shape) == 1 else 2**22 // FRAMES_AT_ONCE
+        chunks = row_chunks(len(rows), max(inputs.width, least_width))
         z = torch.cat([self(inputs(rows[chunk]), side) for chunk in chunks])
         self.train(was_training)
         return z

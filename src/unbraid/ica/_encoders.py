@@ -1,6 +1,6 @@
 """Building the encoder that the settings name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -8,18 +8,56 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import InputError
-from unbraid.nn import FastEncoder, PaperEncoder
+from unbraid.nn import FastEncoder, KeypointEncoder, KittiEncoder, PaperEncoder, ResNet18
 
 Architecture = dict[str, Any]  # saved in model files, so that defaults are free to change
 
 
-def choose_architecture(preset: str | None, n_inputs: int, n_outputs: int) -> Architecture:
-    """No ``preset`` stands for the user's own module."""
-    sizes = {"n_inputs": n_inputs, "n_outputs": n_outputs}
+_KINDS: dict[str, Callable[..., nn.Module]] = {
+    "fast": FastEncoder,
+    "paper": PaperEncoder,
+    "keypoints": KeypointEncoder,
+    "kitti": KittiEncoder,
+    "resnet18": ResNet18,
+}
+_FOR_FRAMES = ("kitti", "resnet18")
+MANY_FRAMES = 50_000  # pairs, from which the fast encoder for frames is larger
+
+
+def choose_architecture(
+    preset: str | None, shape: Sequence[int], n_outputs: int, n_pairs: int = 0
+) -> Architecture:
+    """For inputs of this shape: channels, or a frame. No ``preset`` is the user's own module."""
+    if len(shape) > 1:
+        return _for_frames(preset, list(shape), n_outputs, n_pairs)
+    if preset in _FOR_FRAMES:
+        raise InputError(
+            f"The encoder {preset!r} is for frames of shape (time, [colours,] height, width). For "
+            "a table of channels, use 'auto' or 'paper'."
+        )
+    sizes = {"n_inputs": shape[0], "n_outputs": n_outputs}
     if preset != "fast":
         return {"kind": preset or "custom", **sizes}
     widths = {"width": max(32, 2 * n_outputs), "hidden": max(48, 4 * n_outputs)}
     return {"kind": "fast", **sizes, **widths, "depth": 4}
+
+
+def _for_frames(preset: str | None, frame: list[int], n_outputs: int, n_pairs: int) -> Architecture:
+    if preset == "paper":
+        raise InputError("The paper has two encoders for frames. Choose 'kitti' or 'resnet18'.")
+    if preset == "kitti" and min(frame[1:]) < KittiEncoder.SMALLEST:
+        raise InputError(
+            f"The encoder 'kitti' takes frames of at least {KittiEncoder.SMALLEST} pixels a side, "
+            f"but these have {frame[2]} x {frame[1]}. Use 'auto'."
+        )
+    sizes = {"frame": frame, "n_outputs": n_outputs}
+    if preset != "fast":
+        return {"kind": preset or "custom", **sizes}
+    width, depth, keypoints, hidden = (
+        (48, 2, 32, 256) if n_pairs >= MANY_FRAMES else (32, 0, 16, 64)
+    )
+    widths = {"width": width, "keypoints": max(keypoints, n_outputs), "hidden": hidden}
+    return {"kind": "keypoints", **sizes, **widths, "depth": depth}
 
 
 def build_encoders(
@@ -34,15 +72,16 @@ def build_encoders(
             assert isinstance(module, nn.Module)
             encoders.append(deepcopy(module).cpu().float())
         else:
-            preset = {"fast": FastEncoder, "paper": PaperEncoder}[architecture["kind"]]
-            encoders.append(preset(**sizes, generator=generator))
+            encoders.append(_KINDS[architecture["kind"]](**sizes, generator=generator))
     return encoders
 
 
 def check_architectures(architectures: Sequence[Architecture], n_weights: int) -> None:
     """A file must not make `build_encoders` set aside far more weights than it holds."""
     for sizes in architectures:
-        if sizes["kind"] != "custom":
+        if sizes["kind"] in ("keypoints", *_FOR_FRAMES):
+            _check_on_paper(sizes, n_weights)
+        elif sizes["kind"] != "custom":
             n_in, n_out = sizes["n_inputs"], sizes["n_outputs"]
             width, hidden = (sizes.get(name, 10 * n_out) for name in ("width", "hidden"))
             depth = sizes.get("depth", 1)
@@ -51,12 +90,21 @@ def check_architectures(architectures: Sequence[Architecture], n_weights: int) -
                 raise ValueError("it declares a larger encoder than it holds")
 
 
+def _check_on_paper(sizes: Architecture, n_weights: int) -> None:
+    """The meta device has shapes but no memory."""
+    if sizes.get("depth", 0) <= 100:
+        with torch.device("meta"):
+            (encoder,) = build_encoders([sizes], (), torch.Generator())
+        if sum(part.numel() for part in encoder.parameters()) <= n_weights:
+            return
+    raise ValueError("it declares a larger encoder than it holds")
+
+
 def check_encoder(encoder: nn.Module, example: Tensor, n_outputs: int) -> None:
     """Try the encoder on a few rows, which also gives lazy layers their shapes."""
-    contract = (
-        f"The encoder must map (batch, {example.shape[1]}), the rows of a window side by side, "
-        f"to (batch, {n_outputs})"
-    )
+    shape = ", ".join(map(str, example.shape[1:]))
+    what = "the rows of a window side by side" if example.ndim == 2 else "colours first"
+    contract = f"The encoder must map (batch, {shape}), {what}, to (batch, {n_outputs})"
     try:
         with torch.no_grad():
             output = encoder.eval()(example)

@@ -14,9 +14,10 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from unbraid._checks import RandomState, check_choice, make_generator
 from unbraid._errors import InputError
+from unbraid._frames import Recording
 from unbraid.ica import _gaps, _modalities, _recordings, _saving
 from unbraid.ica._counting import count_factors
-from unbraid.ica._fit import Side, fit_model
+from unbraid.ica._fit import Side, fit_model, standardising
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import HELD_OUT_SHARE
@@ -85,8 +86,10 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         Rows between the halves of a pair. A range, ends included, is drawn from for each pair.
     window : int
         Rows that the encoder sees around each row. Keep ``lag`` at least as large.
-    encoder : "auto", "fast", "paper" or torch.nn.Module
-        A module maps standardised rows of shape (batch, window * channels) to
+    encoder : "auto", "fast", "paper", "kitti", "resnet18" or torch.nn.Module
+        "auto" is "fast", which is convolutional for frames. The others are the paper's: "paper"
+        for tables, the last two for frames. A module maps standardised rows of shape
+        (batch, window * channels), or frames of shape (batch, window * colours, height, width), to
         (batch, n_components). A copy of it is trained. Two modalities can have a pair of modules.
     max_steps, batch_size : "auto" or int
         The most steps over all stages, and the pairs in each. Counting the factors comes on top.
@@ -112,6 +115,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
     weight_decay_ : float
     history_ : list of dict
         "step", "stage", "bits" and "training_bits" at each check.
+    frame_shape_ : (colours, height, width), or None for a table
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
 
@@ -176,6 +180,8 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         Parameters
         ----------
         X : array, memmap, tensor or DataFrame of shape (time, channels), or a list of those
+            Or frames of shape (time, [colours,] height, width), also as an HDF5 dataset. They stay
+            where they are and in their own type, and are read a batch at a time.
         y : ignored; pipelines pass it
         lengths : list of int, optional
             The rows of each recording, if X holds several end to end.
@@ -199,7 +205,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
 
         Parameters
         ----------
-        X, X_tilde : tables with the same number of rows
+        X, X_tilde : tables or frames, with the same number of rows
         shared : bool or "auto"
             Whether one encoder serves both. False is for two modalities: each gets an encoder of
             its own, into the same factors. "auto" shares it unless the channels differ in number
@@ -268,7 +274,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
             outputs.append(_Containers.transform(self, part, _gaps.with_gaps(factors, table)))
         return outputs if _recordings.is_several(X) else outputs[0]
 
-    def _pairs_in_time(self, X: Any, lengths: Any, remedy: str) -> tuple[list[np.ndarray], Pairs]:
+    def _pairs_in_time(self, X: Any, lengths: Any, remedy: str) -> tuple[list[Recording], Pairs]:
         check_is_fitted(self)
         if not self.shared_:
             raise InputError(f"This model pairs two modalities, not rows in time. {remedy}")
@@ -276,18 +282,18 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         window, gaps = self._model.critic.window, allows_gaps(self.missing)
         return _recordings.pairs_in_time(recordings, self._lag, window, gaps)
 
-    def _given_pairs(self, X: Any, X_tilde: Any, remedy: str) -> tuple[list[np.ndarray], Pairs]:
+    def _given_pairs(self, X: Any, X_tilde: Any, remedy: str) -> tuple[list[Recording], Pairs]:
         (first,), (second,) = self._tables({"X": X}), self._tables({"X_tilde": X_tilde}, side=1)
         if self._model.critic.window != 1:
             raise InputError(f"This model sees windows, which explicit pairs lack. {remedy}")
         return _recordings.given_pairs(first, second, allows_gaps(self.missing))
 
-    def _tables(self, parts: dict[str, Any], side: int = 0) -> list[np.ndarray]:
+    def _tables(self, parts: dict[str, Any], side: int = 0) -> list[Recording]:
         check_is_fitted(self)
         channels = self._second if side and self._second is not None else self
         return _recordings.as_tables(parts, channels, False, allows_gaps(self.missing))
 
-    def _training_tables(self, parts: dict[str, Any]) -> tuple[list[np.ndarray], BaseEstimator]:
+    def _training_tables(self, parts: dict[str, Any]) -> tuple[list[Recording], BaseEstimator]:
         # The channels are noted on a stand-in, so that a refit that fails changes nothing.
         channels = type(self)()
         return _recordings.as_tables(parts, channels, True, allows_gaps(self.missing)), channels
@@ -295,7 +301,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
     def _fit(
         self,
         settings: Settings,
-        data: dict[str, tuple[list[np.ndarray], BaseEstimator]],
+        data: dict[str, tuple[list[Recording], BaseEstimator]],
         pairs: Pairs,
         progress: OnProgress,
     ) -> Self:
@@ -306,10 +312,11 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
             _recordings.warn_if_turned(recordings)
         _recordings.check_enough(pairs, len(pairs.split(HELD_OUT_SHARE)[0]))
         for name, (recordings, channels) in data.items():
-            frontend = Frontend.standardising(recordings, settings.window)
-            names = list(getattr(channels, "feature_names_in_", ()))
-            where = f" in {name}" if len(data) > 1 else ""
-            _recordings.warn_of_odd_channels(recordings, frontend, names, where)
+            frontend = standardising(recordings, settings)
+            if isinstance(frontend, Frontend):
+                names = list(getattr(channels, "feature_names_in_", ()))
+                where = f" in {name}" if len(data) > 1 else ""
+                _recordings.warn_of_odd_channels(recordings, frontend, names, where)
             sides.append(Side(name, recordings, frontend))
         watch = Watch(progress, self._checkpoint)
         if not settings.n_components:
@@ -325,7 +332,7 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
             self.feature_names_in_ = channels.feature_names_in_
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        self.n_features_in_ = channels.n_features_in_
+        self.n_features_in_, self.frame_shape_ = channels.n_features_in_, channels.frame_shape_
         self._second, self.shared_ = (others[0] if others else None), not others
         self.n_components_ = settings.n_components
         self.beta_ = fit.betas

@@ -10,24 +10,40 @@ import torch
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
+from unbraid._frames import Recording
 from unbraid.ica import _axes
 from unbraid.ica._critic import Critic
 from unbraid.ica._encoders import build_encoders, check_encoder, choose_architecture
+from unbraid.ica._frame_frontend import (
+    FAST_PIXELS,
+    AnyFrontend,
+    FrameFrontend,
+    FrameInputs,
+    shrink_to,
+)
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import Objective
 from unbraid.ica._recipe import Recipe, auto_batch_size
 from unbraid.ica._settings import Settings
 from unbraid.sampling import Joined, Pairs
-from unbraid.training import Progress, Watch, plain_torch, private_torch_seed
+from unbraid.training import Progress, Watch, plain_torch, private_torch_seed, quickest_type
 
 
 class Side(NamedTuple):
     """The data of one modality."""
 
     name: str  # in messages
-    recordings: Sequence[np.ndarray]
-    frontend: Frontend  # standardising
+    recordings: Sequence[Recording]
+    frontend: AnyFrontend  # standardising
+
+
+def standardising(recordings: Sequence[Recording], settings: Settings) -> AnyFrontend:
+    if recordings[0].ndim == 2:
+        return Frontend.standardising(recordings, settings.window)
+    is_fast = settings.encoder == "fast"
+    shrink = shrink_to(recordings[0].shape[1:], FAST_PIXELS) if is_fast else 1
+    return FrameFrontend.standardising(recordings, settings.window, shrink)
 
 
 class Fit(NamedTuple):
@@ -58,13 +74,14 @@ def fit_model(
     generator = torch.Generator().manual_seed(seed)
     recipe = Recipe(settings, objective, generator, watch)
     # Two modalities have no steps within either, which is what a straightener learns from.
-    if preset and len(sides) == 1 and (straightener := recipe.straighten()) is not None:
-        frontends = [replace(frontends[0], straightener=straightener.cpu())]
+    plain = frontends[0] if preset and len(sides) == 1 else None
+    if isinstance(plain, Frontend) and (straightener := recipe.straighten()) is not None:
+        frontends = [replace(plain, straightener=straightener.cpu())]
         inputs.clear()  # frees the old table first
         inputs.append(frontends[0].inputs(sides[0].recordings, device))
 
     architectures = [
-        choose_architecture(preset, one.width, settings.n_components) for one in inputs
+        choose_architecture(preset, one.shape, settings.n_components, len(pairs)) for one in inputs
     ]
     with nullcontext() if preset else private_torch_seed(seed, device):
         own = () if preset else settings.encoder
@@ -88,7 +105,7 @@ def fit_model(
 def make_objective(
     settings: Settings,
     sides: Sequence[Side],
-    frontends: Sequence[Frontend],
+    frontends: Sequence[AnyFrontend],
     pairs: Pairs,
     device: torch.device,
     rng: np.random.Generator,
@@ -96,12 +113,20 @@ def make_objective(
     inputs = [
         one.inputs(side.recordings, device) for one, side in zip(frontends, sides, strict=True)
     ]
-    inputs[1:] = [replace(second, start=len(inputs[0].table)) for second in inputs[1:]]
-    batch_size = settings.batch_size or auto_batch_size(len(pairs))
+    if isinstance(settings.encoder, str):
+        quick = quickest_type(device)
+        inputs = [replace(i, dtype=quick) if isinstance(i, FrameInputs) else i for i in inputs]
+    inputs[1:] = [replace(second, start=len(pairs)) for second in inputs[1:]]
+    has_frames = any(isinstance(one, FrameFrontend) for one in frontends)
+    batch_size = settings.batch_size or auto_batch_size(len(pairs), has_frames)
     return Objective(inputs, pairs, batch_size, settings.without, rng)
 
 
-def _prepared(side: Side, settings: Settings, preset: str | None) -> Frontend:
+def _prepared(side: Side, settings: Settings, preset: str | None) -> AnyFrontend:
+    if isinstance(side.frontend, FrameFrontend):
+        if not side.frontend.deviation.any():
+            raise InputError(f"Nothing varies in {side.name}: its frames are all the same.")
+        return side.frontend
     whitening, rank = side.frontend.whitening(side.recordings, settings.n_components)
     if rank == 0:
         raise InputError(f"Nothing varies in {side.name}: it has rank 0. Give other channels.")
@@ -125,7 +150,7 @@ def _turn_round_axes(critic: Critic, objective: Objective, settings: Settings) -
 
 
 def _in_standard_form(
-    model: FactorModel, recordings: Sequence[np.ndarray], sample: _axes.Halves
+    model: FactorModel, recordings: Sequence[Recording], sample: _axes.Halves
 ) -> tuple[FactorModel, np.ndarray]:
     """Zero mean, unit variance, slowest first, and a sign that does not depend on the seed."""
     data, factors = Joined(recordings), model.transform(recordings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from unbraid._checks import row_chunks
+from unbraid._frames import Recording
 from unbraid.nn import Straightener
 from unbraid.sampling import Joined, window_rows
 
@@ -44,6 +46,14 @@ class Inputs:
     def width(self) -> int:
         return self.table.shape[1] * self.window
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.width,)
+
+    @property
+    def device(self) -> torch.device:
+        return self.table.device
+
 
 @dataclass(frozen=True)
 class Frontend:
@@ -55,7 +65,7 @@ class Frontend:
     straightener: Straightener | None = None  # frozen, on the CPU
 
     @classmethod
-    def standardising(cls, recordings: Sequence[np.ndarray], window: int) -> "Frontend":
+    def standardising(cls, recordings: Sequence[Any], window: int) -> "Frontend":
         low = np.min([recording.min(0) for recording in recordings], 0).astype(np.float64)
         high = np.max([recording.max(0) for recording in recordings], 0).astype(np.float64)
         limits = _outlier_limits(recordings, low, high)
@@ -72,7 +82,7 @@ class Frontend:
         variance = (squares / count - (sums / count) ** 2).clip(min=0)
         return cls(middle + reach * (sums / count), reach * np.sqrt(variance), limits, window)
 
-    def whitening(self, recordings: Sequence[np.ndarray], least: int) -> tuple["Frontend", int]:
+    def whitening(self, recordings: Sequence[Recording], least: int) -> tuple["Frontend", int]:
         """This frontend with a whitening projection, and the rank of the windows.
 
         The rank is exact up to ``least``, and that many directions are kept if they exist.
@@ -93,12 +103,12 @@ class Frontend:
             variances, directions = torch.tensor(singular**2 / len(sample)), torch.tensor(right.T)
         rounding = self._rounding(recordings).repeat(self.window) @ directions.square()
         real = torch.nonzero(variances > RANK_TOLERANCE * variances[0] + rounding)[:, 0]
-        kept = variances[real[:most]]
-        floor = float(np.clip(FLOOR_FACTOR * len(kept) / n_rows, *FLOOR_RANGE))
-        projection = directions[:, real[:most]] / (kept + floor * kept.mean()).sqrt()
-        return replace(self, projection=projection.float().contiguous()), len(real)
+        projection = whitening_projection(
+            variances[real[:most]], directions[:, real[:most]], n_rows
+        )
+        return replace(self, projection=projection), len(real)
 
-    def _rounding(self, recordings: Sequence[np.ndarray]) -> Tensor:
+    def _rounding(self, recordings: Sequence[Recording]) -> Tensor:
         """A bound on the variance that its float type alone gives each standardised channel."""
         floats = (recording.dtype for recording in recordings if recording.dtype.kind == "f")
         precision = max((float(np.finfo(dtype).eps) for dtype in floats), default=0.0)
@@ -119,7 +129,7 @@ class Frontend:
             windows = windows @ self.projection
         return windows if self.straightener is None else self.straightener(windows)
 
-    def inputs(self, recordings: Sequence[np.ndarray], device: torch.device) -> Inputs:
+    def inputs(self, recordings: Sequence[Recording], device: torch.device) -> Inputs:
         """Everything that training will ask for, computed once."""
         if self.projection is None:  # whole windows would hold each row many times over
             source, width, window = replace(self, window=1), len(self.mean), self.window
@@ -154,11 +164,16 @@ class Frontend:
             straightener.requires_grad_(False).load_state_dict(state)
         return cls(mean, deviation, limits, window, projection, straightener)
 
-    def _all_windows(self, recordings: Sequence[np.ndarray], stride: int = 1) -> Iterator[Tensor]:
+    def _all_windows(self, recordings: Sequence[Recording], stride: int = 1) -> Iterator[Tensor]:
         data = Joined(recordings)
         rows = np.arange(0, len(data), stride)
         for chunk in row_chunks(len(rows), self.window * len(self.mean)):
             yield self.project(self.standardised(data, rows[chunk]))
+
+
+def whitening_projection(variances: Tensor, directions: Tensor, n_rows: int) -> Tensor:
+    floor = float(np.clip(FLOOR_FACTOR * len(variances) / n_rows, *FLOOR_RANGE))
+    return (directions / (variances + floor * variances.mean()).sqrt()).float().contiguous()
 
 
 def _outlier_limits(

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from unbraid._checks import row_chunks
+from unbraid._frames import Recording
 
 
-def complete_rows(table: np.ndarray) -> np.ndarray:
+def complete_rows(table: Recording) -> np.ndarray:
     complete = np.ones(len(table), dtype=bool)
     for rows in row_chunks(*table.shape) if table.dtype.kind == "f" else ():
-        complete[rows] = ~np.isnan(table[rows]).any(1)
+        complete[rows] = ~np.isnan(table[rows]).any(tuple(range(1, table.ndim)))
     return complete
 
 
-def pieces(recordings: Sequence[np.ndarray], shortest: int = 1) -> list[np.ndarray]:
+def pieces(recordings: Sequence[Recording], shortest: int = 1) -> list[Recording]:
     """The runs of at least ``shortest`` complete rows, as views."""
     found = []
     for recording in recordings:
@@ -23,7 +24,7 @@ def pieces(recordings: Sequence[np.ndarray], shortest: int = 1) -> list[np.ndarr
     return found
 
 
-def with_gaps(factors: np.ndarray, table: np.ndarray) -> np.ndarray:
+def with_gaps(factors: np.ndarray, table: Recording) -> np.ndarray:
     """The factors of a table's complete rows, spread over all its rows."""
     if len(factors) == len(table):
         return factors

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._errors import InputError
+from unbraid._frames import Recording, frame_shape_of
 from unbraid.ica import _axes
 from unbraid.ica._recordings import warn
 
@@ -28,18 +29,21 @@ def is_shared(shared: object, X: Any, X_tilde: Any, n_own_encoders: int) -> bool
 def side_of(X: Any, sides: Sequence[Any]) -> int:
     """1 if X can only be of the second modality. ``sides`` have scikit-learn's record of each."""
     first, second = (
-        _differ(_channels(X), (side.n_features_in_, set(getattr(side, "feature_names_in_", ()))))
+        _differ(
+            _channels(X),
+            (side.frame_shape_ or side.n_features_in_, set(getattr(side, "feature_names_in_", ()))),
+        )
         for side in sides
     )
     return int(first and not second)
 
 
-def warn_if_unlike(first: np.ndarray, second: np.ndarray, n_components: int) -> None:
+def warn_if_unlike(first: Recording, second: Recording, n_components: int) -> None:
     """Two modalities of equal width look like one, and a shared encoder would find little."""
     stride, width = -(-len(first) // _JUDGED_PAIRS), first.shape[1]
-    if width > _WIDEST or len(first) < _PAIRS_PER_CHANNEL * width * stride:
+    if first.ndim > 2 or width > _WIDEST or len(first) < _PAIRS_PER_CHANNEL * width * stride:
         return
-    halves = [half[::stride].astype(np.float64) for half in (first, second)]
+    halves = [np.asarray(half[::stride], np.float64) for half in (first, second)]
     reach = np.abs(halves).max((0, 1)).clip(min=1e-300)
     one, other = ((half / reach) - (half / reach).mean(0) for half in halves)
     spread = np.vstack([one, other]).std(0).clip(min=1e-300)
@@ -57,7 +61,7 @@ def warn_if_unlike(first: np.ndarray, second: np.ndarray, n_components: int) -> 
         )
 
 
-Channels = tuple[int | None, set[Any]]  # how many, and their names if they have any
+Channels = tuple[object, set[Any]]  # how many or the shape of a frame, and any names
 
 
 def _channels(data: Any) -> Channels:
@@ -66,6 +70,8 @@ def _channels(data: Any) -> Channels:
     except ValueError:  # ragged, which is reported when the table is checked
         shape = ()
     names = {name for name in getattr(data, "columns", ()) if isinstance(name, str)}
+    if len(shape) > 2:
+        return frame_shape_of(shape), names
     return (shape[1] if len(shape) == 2 else None), names
 
 

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import InputError
+from unbraid._frames import Recording
 from unbraid._limits import check_window
-from unbraid.ica._critic import SCORED_PAIRS, Critic
+from unbraid.ica._critic import FRAMES_AT_ONCE, SCORED_PAIRS, Critic
 from unbraid.ica._encoders import Architecture, build_encoders, check_architectures
+from unbraid.ica._frame_frontend import AnyFrontend, FrameFrontend
 from unbraid.ica._frontend import Frontend
 from unbraid.losses import DeltaLoss
 from unbraid.sampling import Joined, Pairs
@@ -23,7 +25,7 @@ _CHUNK_CELLS = 2**23
 
 @dataclass(frozen=True)
 class FactorModel:
-    frontends: Sequence[Frontend]  # one, or one for each of two modalities
+    frontends: Sequence[AnyFrontend]  # one, or one for each of two modalities
     architectures: Sequence[Architecture]
     critic: Critic  # on the CPU, in evaluation mode
     centre: np.ndarray  # factors = (embedding - centre) @ readout
@@ -35,6 +37,8 @@ class FactorModel:
         self, data: Joined, rows: np.ndarray, side: int, chunk_rows: int = CHUNK_ROWS
     ) -> Tensor:
         frontend = self.frontends[0 if self.critic.shared else side]
+        if isinstance(frontend, FrameFrontend):
+            chunk_rows = min(chunk_rows, FRAMES_AT_ONCE)
         chunk_rows = min(chunk_rows, _CHUNK_CELLS // (frontend.window * len(frontend.mean)) + 1)
         z = torch.empty(len(rows), len(self.centre))
         for start in range(0, len(rows), chunk_rows):
@@ -45,7 +49,7 @@ class FactorModel:
         return z
 
     def transform(
-        self, recordings: Sequence[np.ndarray], side: int = 0, chunk_rows: int = CHUNK_ROWS
+        self, recordings: Sequence[Recording], side: int = 0, chunk_rows: int = CHUNK_ROWS
     ) -> np.ndarray:
         """The factors of all rows, end to end."""
         data = Joined(recordings)
@@ -63,7 +67,7 @@ class FactorModel:
         return factors
 
     @plain_torch()
-    def score(self, recordings: Sequence[np.ndarray], pairs: Pairs) -> float:
+    def score(self, recordings: Sequence[Recording], pairs: Pairs) -> float:
         if len(pairs) < 2:
             raise InputError("A score compares pairs with each other, but the data holds only one.")
         batch = pairs.sample(SCORED_PAIRS, np.random.default_rng(0))
@@ -101,8 +105,9 @@ class FactorModel:
             prefix = f"inputs.{side}."
             names = [name for name in rest if name.startswith(prefix)]
             parts = {name.removeprefix(prefix): rest.pop(name) for name in names}
-            frontends.append(Frontend.from_tensors(parts, window))
-            check_window(window, len(frontends[-1].mean))
+            kind = FrameFrontend if "frame_shape" in parts else Frontend
+            frontends.append(kind.from_tensors(parts, window))
+            check_window(window, len(frontends[-1].deviation))
         centre, readout = rest.pop("output.centre").numpy(), rest.pop("output.readout").numpy()
         if readout.shape != (len(centre),) * 2:
             raise ValueError("the readout does not fit the factors")

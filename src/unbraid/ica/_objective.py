@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from unbraid.ica._axes import Halves
 from unbraid.ica._critic import SCORED_PAIRS, Critic
-from unbraid.ica._frontend import Inputs
+from unbraid.ica._frame_frontend import AnyInputs
 from unbraid.ica._steadying import STEADY, TEMPERING, sharpness
 from unbraid.losses._equations import EQUATIONS
 from unbraid.sampling import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
 from unbraid.training import State, diverged
 
 HELD_OUT_SHARE = 0.1
-SAMPLE_PAIRS = 20_000  # for the linear algebra between stages
+SAMPLE_PAIRS, SAMPLE_FRAMES = 20_000, 8192  # pairs for the linear algebra between stages
 POOL_PAIRS = 2**17  # among which neighbourhoods are found
 
 
@@ -25,20 +25,21 @@ class Objective:
 
     def __init__(
         self,
-        sides: list[Inputs],
+        sides: list[AnyInputs],
         pairs: Pairs,
         batch_size: int,
         without: frozenset[str],
         rng: np.random.Generator,
     ) -> None:
         self.sides = sides  # the inputs of both halves, or of each
-        self.batch_size, self.rng, self.device = batch_size, rng, sides[0].table.device
+        self.batch_size, self.rng, self.device = batch_size, rng, sides[0].device
         self.training, held_out = pairs.split(HELD_OUT_SHARE)
         self.held_out = held_out.sample(SCORED_PAIRS, rng)
         # Blocks of the same kind, so that the two scores differ by overfitting alone.
         share = len(held_out) / len(self.training)
         self.seen = self.training.split(share)[1].sample(SCORED_PAIRS, rng)
-        self.sample = self.training.sample(SAMPLE_PAIRS, rng)
+        self.has_frames = any(len(side.shape) > 1 for side in sides)
+        self.sample = self.training.sample(SAMPLE_FRAMES if self.has_frames else SAMPLE_PAIRS, rng)
         self.without = without
         # Whether pairs are so close that a random batch holds few negatives to learn from.
         self.close = False
@@ -53,6 +54,10 @@ class Objective:
         vars(self._pool).update(state["pool"])
 
     def embed(self, critic: Critic, batch: Batch) -> tuple[Tensor, Tensor]:
+        if self.has_frames and self.training.ordered:  # where most rows are in two pairs
+            rows, places = np.unique(np.concatenate(batch), return_inverse=True)
+            z, z_tilde = critic.embed(self.sides[0], rows, side=0)[places].chunk(2)
+            return z, z_tilde
         z = critic.embed(self.sides[0], batch.first, side=0)
         return z, critic.embed(self.sides[-1], batch.second, side=1)
 

@@ -17,7 +17,7 @@ from unbraid.ica._objective import POOL_PAIRS, Objective
 from unbraid.ica._settings import Settings
 from unbraid.ica._stretch import stretch_factors
 from unbraid.losses import DeltaLoss
-from unbraid.nn import FastEncoder, Straightener
+from unbraid.nn import FastEncoder, KeypointEncoder, Straightener
 from unbraid.training import Outcome, Soap, Stage, Trainer, Watch
 
 # Learning rate and weight decay, from the least regularised up.
@@ -26,6 +26,7 @@ OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
 SCL_RATE = 0.15  # as a share of the other losses'; a few pairs make up most of its gradient
 CRITERION_RATE = 2e-2
 FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
+FRAME_STEPS = 12_000  # for ten factors and 200,000 training pairs
 STRAIGHTENED_STEPS = 2800  # little is left to learn, and long training brings out stretching's bias
 SUBSPACE_SHARE = 0.15  # of all steps
 SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
@@ -50,9 +51,16 @@ def auto_steps(n_pairs: int, n_inputs: int, n_components: int) -> int:
     return round(FULL_STEPS * by_data * max(n_components / 10, 0.4) ** 0.5)
 
 
-def auto_batch_size(n_pairs: int) -> int:
-    """The power of two next below an eighth of the pairs, from 64 to 512."""
-    return int(np.clip(2 ** int(math.log2(n_pairs / 8)), 64, 512))
+def auto_steps_on_frames(n_pairs: int, n_components: int) -> int:
+    """A network for frames starts from nothing, and can use all the pairs that there are."""
+    return round(
+        FRAME_STEPS * np.clip(n_pairs / 200_000, 0.05, 2) * max(n_components / 10, 0.4) ** 0.5
+    )
+
+
+def auto_batch_size(n_pairs: int, has_frames: bool = False) -> int:
+    """The power of two next below an eighth of the pairs, from 64 to 512; to 128 for frames."""
+    return int(np.clip(2 ** int(math.log2(n_pairs / 8)), 64, 128 if has_frames else 512))
 
 
 class Recipe:
@@ -67,9 +75,13 @@ class Recipe:
     ) -> None:
         self.settings, self.objective, self.generator = settings, objective, generator
         sizes = len(objective.training), max(side.width for side in objective.sides)
-        budget = settings.max_steps or auto_steps(*sizes, settings.n_components)
+        if objective.has_frames:
+            budget = settings.max_steps or auto_steps_on_frames(sizes[0], settings.n_components)
+        else:
+            budget = settings.max_steps or auto_steps(*sizes, settings.n_components)
         self.trainer = Trainer(budget, watch, objective)
-        self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, 150))
+        rarest = 400 if objective.has_frames else 150
+        self.check_every = int(np.clip(len(objective.training) // objective.batch_size, 25, rarest))
         self.tuning_steps = min(100, budget // 25)
         self.weight_decay = 0.0
         self.is_linear = self.is_straightened = False
@@ -105,7 +117,7 @@ class Recipe:
         start = deepcopy(critic)
         stage, outcome, overfits = self._find_subspace(critic)
         if overfits and not self.objective.close:
-            may_be_linear = isinstance(encoders[0], FastEncoder) and not self.settings.box
+            may_be_linear = _start_linear(encoders) and not self.settings.box
             if may_be_linear and outcome.kept.bits - outcome.first.bits < WORTH_A_NETWORK:
                 return self._finish_linear(start)
             useful = max(outcome.kept.step - outcome.first.step, 2 * self.check_every)
@@ -149,7 +161,7 @@ class Recipe:
         return self.trainer.total - self.trainer.step - tunings * self.tuning_steps
 
     def _start(self, encoders: Sequence[nn.Module]) -> Critic:
-        if isinstance(encoders[0], FastEncoder):
+        if _start_linear(encoders):
             halves = self.objective.input_halves()
             shared = len(encoders) == 1
             best = (
@@ -185,7 +197,11 @@ class Recipe:
         Returns the best try, and whether the network overfits without regularisation.
         """
         start, tries = deepcopy(critic.state_dict()), []
-        pace = 1.0 if isinstance(critic.encoders[0], FastEncoder) else OTHER_ENCODERS_RATE
+        pace = (
+            1.0
+            if isinstance(critic.encoders[0], FastEncoder | KeypointEncoder)
+            else OTHER_ENCODERS_RATE
+        )
         pace *= min(1, 10 / self.settings.n_components)  # more factors give noisier gradients
         steps, every = int(share * self._left(0)), self.check_every
         for rate, decay in LADDER:
@@ -285,6 +301,10 @@ class Recipe:
         optimiser = Soap(trained.parameters(), rotate="soap" not in self.settings.without)
         evaluate = partial(self.objective.evaluate, critic)
         return self.trainer.run(stage, critic, optimiser, losses, evaluate)
+
+
+def _start_linear(encoders: Sequence[nn.Module]) -> bool:
+    return all(isinstance(encoder, FastEncoder) for encoder in encoders)
 
 
 def _overfits(outcome: Outcome) -> bool:

@@ -1,24 +1,28 @@
 """Checking what users pass as recordings, before any training."""
 
 import hashlib
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from unbraid._checks import as_real_array, check_finite, check_lengths, row_chunks
+from unbraid._checks import check_finite, check_lengths, row_chunks
 from unbraid._errors import InputError, UnbraidWarning
+from unbraid._frames import Frames, Recording, check_finite_frames
 from unbraid._limits import check_channels, check_window
-from unbraid.ica import _gaps
+from unbraid.ica import _frame_checks, _gaps
 from unbraid.ica._frontend import Frontend
 from unbraid.sampling import Pairs
 
 FEWEST_PAIRS = 8
 FEW_PAIRS = 200
+_FILL_IN = 'Fill such values in; or, with missing="gap", a NaN breaks the recording there.'
 _CALLER = 5  # the stack level of the code that called `fit`
 
 
@@ -43,9 +47,29 @@ def label_parts(X: Any, lengths: Any) -> dict[str, Any]:
 
 def as_tables(
     parts: dict[str, Any], estimator: BaseEstimator, reset: bool, gaps: bool
-) -> list[np.ndarray]:
-    """Tables with the estimator's channels, which ``reset`` takes from the first."""
+) -> list[Recording]:
+    """With the estimator's channels or shape of frame, which ``reset`` takes from the first."""
     tables = [_as_table(data, name) for name, data in parts.items()]
+    if reset:
+        estimator.frame_shape_ = getattr(tables[0], "frame_shape", None)
+    whose = f"{next(iter(parts))} has" if reset else "the model was fitted on"
+    for name, table in zip(parts, tables, strict=True):
+        _frame_checks.check_like(name, table, estimator.frame_shape_, whose)
+        if isinstance(table, Frames):
+            estimator.n_features_in_ = math.prod(table.frame_shape)
+            check_finite_frames(table, name, gaps, _FILL_IN)
+    if estimator.frame_shape_ is None:
+        _check_tables(parts, cast(list[np.ndarray], tables), estimator, reset, gaps)
+    return tables
+
+
+def _check_tables(
+    parts: dict[str, Any],
+    tables: list[np.ndarray],
+    estimator: BaseEstimator,
+    reset: bool,
+    gaps: bool,
+) -> None:
     if reset:
         _check_orientation(tables)
     for number, (name, data) in enumerate(parts.items()):
@@ -61,19 +85,14 @@ def as_tables(
                 f"{cause}. Give the same ones in the same order, with time down the rows. {error}"
             ) from None
         columns = [str(column) for column in getattr(data, "columns", ())]
-        remedy = 'Fill such values in; or, with missing="gap", a NaN breaks the recording there.'
-        check_finite(tables[number], name, columns or None, gaps, remedy)
-    return tables
+        check_finite(tables[number], name, columns or None, gaps, _FILL_IN)
 
 
-def _as_table(data: Any, name: str) -> np.ndarray:
-    """An array of shape (time, channels)."""
-    array = as_real_array(data, name)
-    if array.ndim > 2:
-        raise InputError(
-            f"{name} has shape {array.shape}, which stands for frames of images; those are not "
-            "supported. For trials stacked as (trials, time, channels), pass list(X)."
-        )
+def _as_table(data: Any, name: str) -> Recording:
+    """An array of shape (time, channels), or frames."""
+    array = _frame_checks.as_recording(data, name)
+    if isinstance(array, Frames):
+        return array
     if array.ndim < 2:
         raise InputError(
             f"{name} must have shape (time, channels), but has {array.shape}. Reshape your data: "
@@ -88,11 +107,12 @@ def _as_table(data: Any, name: str) -> np.ndarray:
     return array
 
 
-def split(tables: list[np.ndarray], lengths: Any) -> list[np.ndarray]:
+def split(tables: list[Recording], lengths: Any) -> list[Recording]:
     if lengths is None:
         return tables
     (joined,) = tables
-    return np.split(joined, np.cumsum(check_lengths(lengths, len(joined)))[:-1])
+    edges = np.cumsum([0, *check_lengths(lengths, len(joined))])
+    return [joined[start:stop] for start, stop in pairwise(edges)]
 
 
 def _check_orientation(tables: Sequence[np.ndarray]) -> None:
@@ -106,8 +126,8 @@ def _check_orientation(tables: Sequence[np.ndarray]) -> None:
 
 
 def pairs_in_time(
-    recordings: list[np.ndarray], lag: tuple[int, int], window: int, gaps: bool
-) -> tuple[list[np.ndarray], Pairs]:
+    recordings: list[Recording], lag: tuple[int, int], window: int, gaps: bool
+) -> tuple[list[Recording], Pairs]:
     """The recordings, or their pieces between gaps, and the pairs in them."""
     check_window(window, recordings[0].shape[1])
     for number, recording in enumerate(recordings):
@@ -125,9 +145,7 @@ def pairs_in_time(
     return recordings, Pairs.in_time([len(recording) for recording in recordings], lag, window)
 
 
-def given_pairs(
-    first: np.ndarray, second: np.ndarray, gaps: bool
-) -> tuple[list[np.ndarray], Pairs]:
+def given_pairs(first: Recording, second: Recording, gaps: bool) -> tuple[list[Recording], Pairs]:
     if len(first) != len(second):
         raise InputError(
             f"X has {len(first)} rows and X_tilde has {len(second)}. Row i of one must belong "
@@ -155,10 +173,12 @@ def check_enough(pairs: Pairs, n_training: int) -> None:
         )
 
 
-def warn_if_turned(recordings: Sequence[np.ndarray]) -> None:
+def warn_if_turned(recordings: Sequence[Recording]) -> None:
     """Many transposed trials add up to enough rows; but so do short trials of many channels."""
-    if all(len(recording) < recording.shape[1] for recording in recordings):
-        sample = [recording.astype(np.float64) for recording in recordings[:20]]
+    if doubt := _frame_checks.doubt_about(recordings):
+        warn(doubt)
+    if all(one.ndim == 2 and len(one) < one.shape[1] for one in recordings):
+        sample = [np.asarray(recording, np.float64) for recording in recordings[:20]]
         down, across = (
             sum(np.abs(np.diff(x, axis=axis)).mean() for x in sample) for axis in (0, 1)
         )
@@ -170,7 +190,7 @@ def warn_if_turned(recordings: Sequence[np.ndarray]) -> None:
 
 
 def warn_of_odd_channels(
-    recordings: Sequence[np.ndarray], frontend: Frontend, names: Sequence[str], where: str
+    recordings: Sequence[Recording], frontend: Frontend, names: Sequence[str], where: str
 ) -> None:
     constant, clipped = frontend.deviation == 0, np.isfinite(frontend.limits[0])
     labels = [repr(name) for name in names] or [str(at) for at in range(len(constant))]

@@ -87,6 +87,9 @@ def restore(estimator: Any, path: Path, saved: SavedModel, encoder: object) -> N
             estimator._second = type(estimator)()
             estimator._second.n_features_in_ = second["n_features"]
             _set_names(estimator._second, second["channels"])
+        sides = (estimator, estimator._second)
+        for side, frontend in zip(sides, estimator._model.frontends, strict=False):
+            side.frame_shape_ = getattr(frontend, "frame_shape", None)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -11,7 +11,7 @@ from unbraid._limits import check_window
 from unbraid.losses._equations import EQUATIONS
 from unbraid.losses._module import OFFSETS
 
-PRESETS = ("auto", "fast", "paper")
+PRESETS = ("auto", "fast", "paper", "kitti", "resnet18")
 # The parts of the recipe that the ablation can take out.
 PARTS = (
     "straightening",

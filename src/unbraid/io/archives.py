@@ -26,6 +26,13 @@ class Entry(NamedTuple):
     load: Callable[[], np.ndarray]
 
 
+def load_entry(path: Path, name: str, entry: Entry) -> np.ndarray:
+    check_declared(
+        f"{path}, array {name!r}", entry.shape, entry.dtype.itemsize, path.stat().st_size
+    )
+    return entry.load()
+
+
 def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> Sheet:
     """Names are paths with slashes. Arrays beside the table give column names, time and groups."""
     key = _only_table(path, entries) if request.key is None else _find(path, entries, request.key)
@@ -34,10 +41,7 @@ def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> 
     beside = {posixpath.basename(n): n for n in entries if posixpath.dirname(n) == folder}
 
     def load(name: str) -> np.ndarray:
-        entry = entries[name]
-        size = path.stat().st_size
-        check_declared(f"{path}, array {name!r}", entry.shape, entry.dtype.itemsize, size)
-        return entry.load()
+        return load_entry(path, name, entries[name])
 
     if len(shape) > 0:  # objects are refused for what they are, whatever their shape
         check_table_shape(label, shape)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
+from unbraid.io.framing import STILLS
 from unbraid.io.request import Request
 from unbraid.io.table import Table, make_table
 
@@ -20,6 +21,11 @@ _READERS = {
     "hdf5.read_hdf5": (".h5", ".hdf5", ".hdf", ".nwb"),
     "matlab.read_matlab": (".mat",),
     "audio.read_audio": (".wav", ".flac"),
+    "video.read_video": (
+        *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts"),
+        *(".wmv", ".flv", ".ogv", ".gif"),
+    ),
+    "images.read_pages": (".tif", ".tiff"),
 }
 _BY_SUFFIX = {suffix: reader for reader, suffixes in _READERS.items() for suffix in suffixes}
 _ARCHIVES = ("numpy_files.read_npz", "hdf5.read_hdf5", "matlab.read_matlab")
@@ -30,18 +36,29 @@ def takes_key(path: Path) -> bool:
 
 
 def read_table(path: Path, request: Request) -> Table:
+    module, function = _reader(path).split(".")
+    if module not in ("video", "images") and (request.size or request.gray):
+        raise InputError(
+            f"--size and --gray are for videos and images, and {path} is neither. Leave them out."
+        )
+    read = getattr(import_module(f"unbraid.io.{module}"), function)
+    return make_table(path, read(path, request), request)
+
+
+def _reader(path: Path) -> str:
+    if path.is_dir():
+        return "images.read_folder"
     if not path.is_file():
-        state = "is a folder, not a file" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {state}. Check the path.")
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.suffix.lower() in STILLS:
+        raise InputError(f"{path} is a single image. Give the folder that holds all the frames.")
     # Simulation programs write tables under names such as COLVAR and COLVAR.1.
     suffix = path.suffix.lower() if path.suffix.lstrip(".0123456789") else ".txt"
     if suffix not in _BY_SUFFIX:
         raise InputError(
             f"{path}: cannot read this type of file. Save it as one of {', '.join(_BY_SUFFIX)}."
         )
-    module, function = _BY_SUFFIX[suffix].split(".")
-    read = getattr(import_module(f"unbraid.io.{module}"), function)
-    return make_table(path, read(path, request), request)
+    return _BY_SUFFIX[suffix]
 
 
 def read_tables(paths: Sequence[Path], request: Request) -> list[Table]:
@@ -66,6 +83,11 @@ def _like(first: Table, other: Table) -> Table:
             f"{first.path} has {first.rate} samples a second and {other.path} has {other.rate}. "
             "Resample them to one rate."
         )
+    if first.frame_shape != other.frame_shape:
+        raise InputError(
+            f"{first.path} has {first.content}, but {other.path} has {other.content}. Give files "
+            "of one kind; --size WIDTHxHEIGHT and --gray bring videos and images to one shape."
+        )
     if first.channels is None and other.channels is None:
         if first.values.shape[1] == other.values.shape[1]:
             return other
@@ -76,10 +98,7 @@ def _like(first: Table, other: Table) -> Table:
 
     def describe(table: Table, against: Table) -> str:
         own = [name for name in table.channels or () if name not in (against.channels or ())]
-        kind = "unnamed channels" if table.channels is None else "channels"
-        return f"{table.path} has {table.values.shape[1]} {kind}" + (
-            f", among them {quoted(own)}" if own else ""
-        )
+        return f"{table.path} has {table.content}" + (f", among them {quoted(own)}" if own else "")
 
     raise InputError(
         f"The files have different channels: {describe(first, other)}; {describe(other, first)}. "

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from unbraid._checks import check_choice, quoted
 from unbraid._errors import InputError
+from unbraid.io.framing import Look, parse_size
 
 NO_TIME = "none"
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -13,7 +14,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 @dataclass(frozen=True)
 class Request:
-    """Down to ``color_by``, the fields are the flags of the same names."""
+    """Down to ``gray``, the fields are the flags of the same names."""
 
     key: str | None = None
     lengths: str | None = None
@@ -24,6 +25,9 @@ class Request:
     dates: str | None = None
     missing: str = "error"
     color_by: str | None = None
+    size: str | None = None
+    gray: bool = False
+    frame_shape: tuple[int, ...] | None = None  # a model's, to which videos and images are brought
     channels: Sequence[str] | None = None  # a model's, to be picked from a file that has names
     optional: frozenset[str] = frozenset()  # columns named by an earlier run, which may be absent
     in_order: bool = True  # whether the order of the rows matters, and so the time is checked
@@ -34,6 +38,14 @@ class Request:
         check_choice("--missing", self.missing, ("error", "gap"))
         if self.dates is not None:
             check_choice("--dates", self.dates, DATE_ORDERS)
+        parse_size(self.size)
+
+    @property
+    def look(self) -> Look:
+        if self.frame_shape is None:
+            return Look(parse_size(self.size), 1 if self.gray else None)
+        colours, height, width = self.frame_shape
+        return Look((width, height), 1 if colours == 1 else 3)
 
     def named_columns(self) -> dict[str, str]:
         """Under each flag, the column that it sets apart from the channels."""

@@ -43,6 +43,10 @@ def assign_roles(
     sheet: Sheet, request: Request, flagged: dict[str, Column], order: np.ndarray
 ) -> Roles:
     """``order`` lays the rows out recording after recording."""
+    if sheet.frames is not None and (request.columns or request.drop):
+        raise InputError(
+            f"{sheet.label} holds frames, which have no columns. Leave --columns and --drop out."
+        )
     columns = {column.name: column for column in sheet.columns}
     apart = {column.name: flag for flag, column in reversed(flagged.items())}
     dropped = set(matching(sheet.label, "--drop", request.drop, list(columns)))
@@ -70,7 +74,7 @@ def assign_roles(
             left_out[name] = reason
         else:
             channels[name] = column
-    if not channels:
+    if not channels and sheet.frames is None:
         raise InputError(
             f"{sheet.label} has no column of numbers to use besides time, only {quoted(columns)}. "
             "Channels go in columns, and time steps in rows; --columns names them outright."

@@ -9,7 +9,9 @@ import numpy as np
 
 from unbraid._checks import as_real_array
 from unbraid._errors import InputError
+from unbraid._frames import check_frames_shape, colours_first
 from unbraid._limits import check_channels
+from unbraid.io.framing import Previews
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,13 @@ class Sheet:
     key: str | None = None  # of the array or worksheet within the file
     rate: int | None = None  # rows a second, for sound
     notes: list[str] = field(default_factory=list)
+    frames: np.ndarray | None = None  # in place of channels; then no column is one
+    previews: Previews | None = None
 
     def place(self, row: int, column: str) -> str:
+        if self.frames is not None:
+            names = [one.values[row] for one in self.columns if one.name == "file"]
+            return f"{self.label}, {names[0] if names else f'frame {row} (counting from 0)'}"
         where = f"row {row} (counting from 0)" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.label}, {where}, column {column!r}"
 
@@ -53,23 +60,43 @@ def numbered(count: int) -> list[str]:
 
 
 def check_table_shape(label: str, shape: Sequence[int]) -> None:
-    if len(shape) not in (1, 2) or min(shape) < 1:
+    if len(shape) > 2:
+        return check_frames_shape(label, tuple(shape))
+    if len(shape) == 0 or min(shape) < 1:
         raise InputError(
-            f"{label} has shape {tuple(shape)}, but must be (time, channels) and not empty. Join "
-            "trials end to end in an .npz file, and give their lengths with --lengths."
+            f"{label} has shape {tuple(shape)}, but must be (time, channels) and not empty. Give "
+            "an array with a row for each time step."
         )
     check_channels(label, shape[1] if len(shape) == 2 else 1)
 
 
 def array_sheet(label: str, array: np.ndarray, names: Sequence[str] | None = None) -> Sheet:
-    """From (time, channels), from one channel, or from records with a field for each column."""
+    """From (time, channels), from one channel, from records with a field for each column, or
+    from frames."""
     check_table_shape(label, array.shape)
+    if array.ndim > 2:
+        return frames_sheet(label, as_real_array(array, label))
     if array.dtype.names and array.ndim == 1:
         return Sheet(label, [typed_column(label, n, array[n]) for n in array.dtype.names], True)
     matrix = as_real_array(array, label).reshape(len(array), -1)
     labels = names or numbered(matrix.shape[1])
     columns = [Column(name, values) for name, values in zip(labels, matrix.T, strict=True)]
     return Sheet(label, columns, names is not None, matrix)
+
+
+def frames_sheet(
+    label: str,
+    frames: np.ndarray,
+    columns: Sequence[Column] = (),
+    notes: Sequence[str] = (),
+    previews: Previews | None = None,
+    numbers: np.ndarray | None = None,
+) -> Sheet:
+    """``numbers`` are the frames' own, if they have any."""
+    index = np.arange(len(frames)) if numbers is None else numbers
+    stamps = [*columns, Column("frame", index, is_index=True, beside=True)]
+    frames = colours_first(frames)
+    return Sheet(label, stamps, False, notes=list(notes), frames=frames, previews=previews)
 
 
 def typed_column(label: str, name: str, values: np.ndarray) -> Column:

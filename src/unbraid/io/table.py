@@ -8,7 +8,9 @@ import numpy as np
 
 from unbraid._checks import quoted, row_chunks
 from unbraid._errors import InputError
+from unbraid._frames import check_finite_frames, describe
 from unbraid.io import dates
+from unbraid.io.framing import Previews
 from unbraid.io.request import NO_TIME, Request
 from unbraid.io.roles import Roles, assign_roles, flagged_columns
 from unbraid.io.sheet import Column, Sheet
@@ -22,7 +24,8 @@ class Table:
     """Every array here has the file's rows, in the file's order."""
 
     path: Path
-    values: np.ndarray  # (rows, channels); finite, or NaN where missing if that was allowed
+    # (rows, channels) or (rows, colours, height, width); NaN where missing, if that was allowed
+    values: np.ndarray
     labels: list[str]  # of the channels: their names, or their places in a file that names none
     named: bool
     stamps: dict[str, np.ndarray]  # the group, time and index columns
@@ -34,20 +37,41 @@ class Table:
     rate: int | None  # rows a second, for sound
     text_channels: list[str]  # their classes are numbered
     notes: list[str]  # what the user should know of the reading
+    previews: Previews | None  # of a video or of images, which are sharper than ``values``
 
     @property
     def channels(self) -> list[str] | None:
         return self.labels if self.named else None
+
+    @property
+    def frame_shape(self) -> tuple[int, ...] | None:
+        return self.values.shape[1:] if self.values.ndim > 2 else None
+
+    @property
+    def content(self) -> str:
+        """What a row is, for messages."""
+        if self.frame_shape:
+            return f"frames of {describe(self.frame_shape)}"
+        return f"{self.values.shape[1]} {'channels' if self.named else 'unnamed channels'}"
 
 
 def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
     flagged = flagged_columns(sheet, request)
     timeline = by_groups(sheet, flagged.get("--group"))
     roles = assign_roles(sheet, request, flagged, timeline.order)
-    for column in roles.stamps:
+    for column in roles.stamps if sheet.frames is None else ():
         _check_last_stamp(sheet, column)
-    values = _values(sheet, roles.channels, request)
-    n_missing = _count_missing(sheet, roles.channels, values, request)
+    if sheet.frames is None:
+        values = _values(sheet, roles.channels, request)
+        n_missing = _count_missing(sheet, roles.channels, values, request)
+    elif request.scoring:
+        raise InputError(
+            f"{sheet.label} holds frames. Give a table, with a column for each factor."
+        )
+    else:
+        remedy = "Fill such values in, or break the recording at a NaN with --missing gap."
+        values = sheet.frames
+        n_missing = check_finite_frames(values, sheet.label, request.missing == "gap", remedy)
     if request.time != NO_TIME and request.in_order:
         break_at_jumps(sheet, timeline, roles.stamps, request)
 
@@ -70,6 +94,7 @@ def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
         sheet.rate,
         [column.name for column in roles.channels if not column.is_numeric],
         notes,
+        sheet.previews,
     )
 
 
@@ -88,7 +113,7 @@ def _title(sheet: Sheet, column: Column) -> str:
 
 def _notes(sheet: Sheet, roles: Roles) -> list[str]:
     notes = []
-    if roles.stamps:
+    if roles.stamps and sheet.frames is None:
         names = quoted(column.name for column in roles.stamps)
         notes.append(f"{sheet.label}: time or index, not a channel: {names}.")
     for reason in dict.fromkeys(roles.left_out.values()):

@@ -1,7 +1,18 @@
 """The networks. Private. Their parameter names are part of the model file format."""
 
+from unbraid.nn.convolutional import KeypointEncoder, KittiEncoder, ResNet18
 from unbraid.nn.encoders import FastEncoder, PaperEncoder
 from unbraid.nn.layers import Head, OffsetNetwork
 from unbraid.nn.straightener import Bends, Straightener
 
-__all__ = ["Bends", "FastEncoder", "Head", "OffsetNetwork", "PaperEncoder", "Straightener"]
+__all__ = [
+    "Bends",
+    "FastEncoder",
+    "Head",
+    "KeypointEncoder",
+    "KittiEncoder",
+    "OffsetNetwork",
+    "PaperEncoder",
+    "ResNet18",
+    "Straightener",
+]

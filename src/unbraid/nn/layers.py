@@ -1,17 +1,40 @@
-"""Small parts: seeded linear layers, the offset network and the output head."""
+"""Small parts: seeded layers, the offset network and the output head."""
+
+import math
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, linear
 
+Layer = TypeVar("Layer", bound=nn.Module)
+
 
 def dense(
     n_in: int, n_out: int, generator: torch.Generator | None, bias: bool = True, gain: float = 1.0
 ) -> nn.Linear:
     """A linear layer with torch's usual first weights times ``gain``, drawn from ``generator``."""
-    layer = nn.Linear(n_in, n_out, bias=bias, device="meta")  # draws nothing
-    bound = gain / n_in**0.5
+    return seeded(nn.Linear(n_in, n_out, bias=bias, device="meta"), generator, gain)
+
+
+def convolution(
+    n_in: int,
+    n_out: int,
+    kernel: Any,
+    stride: Any,
+    padding: int,
+    generator: torch.Generator | None,
+    bias: bool = True,
+) -> nn.Conv2d:
+    """``kernel`` and ``stride`` are a number, or one for each axis."""
+    layer = nn.Conv2d(n_in, n_out, kernel, stride, padding, bias=bias, device="meta")
+    return seeded(layer, generator)
+
+
+def seeded(layer: Layer, generator: torch.Generator | None, gain: float = 1.0) -> Layer:
+    """Fill a layer that was made on the meta device, where nothing is drawn."""
+    bound = gain / math.prod(layer.get_parameter("weight").shape[1:]) ** 0.5
     for name, empty in list(layer.named_parameters()):
         values = torch.empty(empty.shape).uniform_(-bound, bound, generator=generator)
         setattr(layer, name, nn.Parameter(values))

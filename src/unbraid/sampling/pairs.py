@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
+
+from unbraid._frames import Frames, Recording
 
 HELD_OUT_BLOCKS = 10
 
@@ -17,7 +20,7 @@ def window_rows(centres: np.ndarray, window: int) -> np.ndarray:
 class Joined:
     """Recordings whose rows are numbered as if they lay end to end."""
 
-    def __init__(self, recordings: Sequence[np.ndarray]) -> None:
+    def __init__(self, recordings: Sequence[Recording]) -> None:
         self.recordings = recordings
         self.starts = np.cumsum([0, *map(len, recordings)])
 
@@ -33,6 +36,32 @@ class Joined:
             places = window_rows(rows[here] - self.starts[home], window)
             found[here] = recording[places.clip(0, len(recording) - 1)]
         return found
+
+    def window_rows(self, rows: np.ndarray, window: int) -> np.ndarray:
+        """The numbers of the rows that `windows` gives."""
+        homes = np.searchsorted(self.starts, rows, side="right")[:, None] - 1
+        return window_rows(rows, window).clip(self.starts[homes], self.starts[homes + 1] - 1)
+
+    def frames(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, colours, height, width), with one read of each source."""
+        views, homes, places = self._sources
+        if len(views) == 1:
+            return views[0].read(places[rows])
+        dtype = np.result_type(*{view.dtype for view in views})
+        found = np.empty((len(rows), *views[0].frame_shape), dtype)
+        for home in np.unique(homes[rows]):
+            here = homes[rows] == home
+            found[here] = views[home].read(places[rows[here]])
+        return found
+
+    @cached_property
+    def _sources(self) -> tuple[list[Frames], np.ndarray, np.ndarray]:
+        """A view of each source of frames; and for each row, which it is and the row there."""
+        clips = cast(Sequence[Frames], self.recordings)
+        views = {id(clip.source): clip for clip in clips}
+        numbers = {key: number for number, key in enumerate(views)}
+        homes = np.repeat([numbers[id(clip.source)] for clip in clips], np.diff(self.starts))
+        return list(views.values()), homes, np.concatenate([clip.rows for clip in clips])
 
 
 class Batch(NamedTuple):

@@ -3,7 +3,7 @@
 from unbraid.training.checkpoint import Checkpoint, State
 from unbraid.training.loop import Outcome, Progress, Stage, Trainer, Watch, diverged
 from unbraid.training.optimisers import Adam, Optimiser, Together
-from unbraid.training.setup import choose_device, plain_torch, private_torch_seed
+from unbraid.training.setup import choose_device, plain_torch, private_torch_seed, quickest_type
 from unbraid.training.soap import Soap
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "diverged",
     "plain_torch",
     "private_torch_seed",
+    "quickest_type",
 ]

@@ -20,6 +20,18 @@ def choose_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
+def quickest_type(device: torch.device) -> torch.dtype:
+    """For convolutions: bfloat16 where the hardware has it, which is about twice as fast."""
+    if device.type == "cuda":
+        has_it = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        able: dict[str, bool] = getattr(
+            torch.cpu, "get_capabilities", dict
+        )()  # older torch lacks it
+        has_it = device.type == "cpu" and able.get("avx512_bf16", False)
+    return torch.bfloat16 if has_it else torch.float32
+
+
 @contextmanager
 def plain_torch() -> Iterator[None]:
     """Float32 with gradients, whatever modes the caller has switched on."""

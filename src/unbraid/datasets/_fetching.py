@@ -1,0 +1,42 @@
+"""Downloads into a cache, which only ever holds what arrived whole and could be read."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from unbraid._errors import InputError
+
+Location = str | os.PathLike[str]
+_PATIENCE = 60  # seconds of silence from the server
+
+
+def cache_folder(cache: Location | None) -> Path:
+    import pooch  # brings requests, which nothing else needs
+
+    return Path(pooch.os_cache("unbraid") if cache is None else cache)
+
+
+def fetch(url: str, target: Path, prepare: Callable[[Path], Path]) -> None:
+    """Unless ``target`` is there. ``prepare`` checks the download, and gives what to keep.
+
+    The hosts publish no checksums that could be pinned here, so reading the file is the test.
+    """
+    import pooch
+
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".part-", dir=target.parent) as scratch:
+        download = Path(scratch) / "download"
+        try:
+            pooch.HTTPDownloader(timeout=_PATIENCE, chunk_size=2**20)(url, str(download), None)
+            ready = prepare(download)
+        except (OSError, InputError) as error:
+            cause = str(error).replace(str(download), "the download").replace(scratch + os.sep, "")
+            raise InputError(
+                f"{url} could not be fetched, and nothing is kept: {cause[:400].rstrip('.')}. "
+                "Try again, or download it yourself and give its path."
+            ) from None
+        if not target.exists():  # another process may have been quicker
+            ready.replace(target)
