@@ -29,3 +29,11 @@ def gaussians(n_rows, rhos, n_channels=None, seed=0):
     true = np.column_stack([lfilter([1 - r**2], [1, -r], rng.normal(size=n_rows)) for r in rhos])
     true /= true.std(0)
     return true, Mixing(len(rhos), n_channels, draws=1000, random_state=rng)(true)
+
+
+def moving_spot(n_frames, side=16, seed=0):
+    """A bright spot's row and column, and bytes of shape (time, side, side) that show it."""
+    place = random_walk(n_frames, 2, 1.0, 0.05, np.random.default_rng(seed))
+    ticks = np.linspace(-0.2, 1.2, side)
+    down, across = (np.exp(-(((ticks - axis[:, None]) / 0.15) ** 2)) for axis in place.T)
+    return place, (250 * down[:, :, None] * across[:, None, :]).astype(np.uint8)

@@ -42,6 +42,11 @@ def test_the_public_names():
         "Mixing",
         "PowerDistance",
         "Process",
+        "fetch_3dident",
+        "fetch_kitti_masks",
+        "load_3dident",
+        "load_kitti_masks",
+        "make_3dident_stand_in",
         "scenario",
     }
 
@@ -72,6 +77,7 @@ unbraid.cli.main()
         f"{part}.{name}"
         for part in ("losses", "metrics", "datasets")
         for name in getattr(unbraid, part).__all__
+        if not name.startswith("fetch_")  # which would reach for the network
     ],
 )
 def test_docstring_examples(name):

@@ -48,7 +48,7 @@ def test_a_real_cell_of_the_paper_recipe_is_drawn():
     assert matplotlib.image.imread("out/figure2.png").std() > 0.1
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize("name", [name for name, one in EXPERIMENTS.items() if not one.source])
 def test_every_experiment_runs_the_cells_that_it_lists_and_shows_them_all(name, ran):
     listed = run(f"reproduce {name} --list").stdout.split()
     assert not ran
@@ -99,6 +99,10 @@ def test_experiments_share_cells(ran):
         ("table1 --recipe slow", "--recipe must be"),
         ("table1 --only cube-grid,beta=3", "No cell has all the tags"),
         ("ablation --recipe paper", "of the fast recipe"),
+        ("table1 --data mine", "draws its own data"),
+        ("table3 --data nowhere", "nowhere does not exist"),
+        ("table4 --data mine", "mine has no folder 'train'"),
+        ("table4 --data mine --download", "here already"),
         ("table1 -o mine", "table1.md already exists"),
         ("table2 -o mine", "table2.json is damaged"),
         ("figure2 -o mine", "figure2.json is damaged"),

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 from scipy.special import gammaln
+from scipy.stats import rankdata
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
@@ -118,6 +119,15 @@ def is_misaligned(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether the steps have a clearly better shape along other axes than the present ones."""
     likelihood, axes = _by_shape(first - second, seed=0)
     return likelihood(axes) - likelihood(np.eye(len(axes))) > CLEAR_SHAPE * max(2, len(axes) / 5)
+
+
+def step_dependence(first: np.ndarray, second: np.ndarray) -> float:
+    """The mean rank correlation between the sizes of steps, on the axes that suit them best."""
+    steps, width = first - second, first.shape[1]
+    ranks = rankdata(np.abs(steps @ _by_shape(steps, seed=0)[1]), axis=0)
+    ranks = (ranks - ranks.mean(0)) / ranks.std(0).clip(min=1e-12)
+    products = _gram(ranks) / len(ranks)
+    return float(products.sum() - products.trace()) / max(1, width * (width - 1))
 
 
 def _by_shape(steps: np.ndarray, seed: int) -> tuple[Callable[[np.ndarray], float], np.ndarray]:

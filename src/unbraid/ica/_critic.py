@@ -70,7 +70,7 @@ class Critic(nn.Module):
     def contrast(self, z: Tensor, z_tilde: Tensor, batch: Batch) -> Contrast:
         if self.stretch is not None:
             z_tilde = z.lerp(z_tilde, self.stretch)
-        return _within(learned_contrast(self.criterion, z, z_tilde), batch, self.window)
+        return within(learned_contrast(self.criterion, z, z_tilde), batch, self.window)
 
     @torch.no_grad()
     def bits(self, z: Tensor, z_tilde: Tensor, batch: Batch) -> float:
@@ -107,10 +107,10 @@ def gaussian_bits(
     parts = first * rho * scale, second * scale, -np.square(second).sum(1) / 2
     z, z_tilde, offsets = (torch.from_numpy(part).float() for part in parts)
     delta = contrast(z, z_tilde, 2.0, None, offsets, "second", None, "distance", 1.0)
-    return bits(_within(delta, batch, window))
+    return bits(within(delta, batch, window))
 
 
-def _within(delta: Contrast, batch: Batch, window: int) -> Contrast:
+def within(delta: Contrast, batch: Batch, window: int) -> Contrast:
     excluded, count = batch.not_negatives(window)
     excluded_here = torch.from_numpy(excluded).to(delta.z.device)
     return delta._replace(excluded=excluded_here, n_negative_pairs=count)

@@ -21,7 +21,7 @@ _KINDS: dict[str, Callable[..., nn.Module]] = {
     "resnet18": ResNet18,
 }
 _FOR_FRAMES = ("kitti", "resnet18")
-MANY_FRAMES = 50_000  # pairs, from which the fast encoder for frames is larger
+MANY_FRAMES = 50_000  # pairs, from which the fast encoder for frames is larger, and has a top
 
 
 def choose_architecture(
@@ -53,9 +53,7 @@ def _for_frames(preset: str | None, frame: list[int], n_outputs: int, n_pairs: i
     sizes = {"frame": frame, "n_outputs": n_outputs}
     if preset != "fast":
         return {"kind": preset or "custom", **sizes}
-    width, depth, keypoints, hidden = (
-        (48, 2, 32, 256) if n_pairs >= MANY_FRAMES else (32, 0, 16, 64)
-    )
+    width, depth, keypoints, hidden = (48, 2, 32, 256) if n_pairs >= MANY_FRAMES else (32, 1, 16, 0)
     widths = {"width": width, "keypoints": max(keypoints, n_outputs), "hidden": hidden}
     return {"kind": "keypoints", **sizes, **widths, "depth": depth}
 

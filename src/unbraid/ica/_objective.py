@@ -3,21 +3,25 @@
 import math
 from collections.abc import Iterator
 from itertools import count
+from typing import cast
 
 import numpy as np
 from torch import Tensor, nn
 
-from unbraid.ica._axes import Halves
-from unbraid.ica._critic import SCORED_PAIRS, Critic
+from unbraid.ica._axes import Halves, correlations, slow_directions
+from unbraid.ica._critic import SCORED_PAIRS, Critic, gaussian_bits, within
 from unbraid.ica._frame_frontend import AnyInputs
 from unbraid.ica._steadying import STEADY, TEMPERING, sharpness
+from unbraid.ica._unfolding import whitened_contrast
 from unbraid.losses._equations import EQUATIONS
+from unbraid.nn import KeypointEncoder
 from unbraid.sampling import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
 from unbraid.training import State, diverged
 
 HELD_OUT_SHARE = 0.1
 SAMPLE_PAIRS, SAMPLE_FRAMES = 20_000, 8192  # pairs for the linear algebra between stages
-POOL_PAIRS = 2**17  # among which neighbourhoods are found
+PLAINNESS = 0.3  # the weight of `KeypointEncoder.mixedness`
+POOL_PAIRS, POOL_FRAMES = 2**17, 2**16  # pairs among which neighbourhoods are found
 
 
 class Objective:
@@ -40,9 +44,12 @@ class Objective:
         self.seen = self.training.split(share)[1].sample(SCORED_PAIRS, rng)
         self.has_frames = any(len(side.shape) > 1 for side in sides)
         self.sample = self.training.sample(SAMPLE_FRAMES if self.has_frames else SAMPLE_PAIRS, rng)
+        self.pool_size = min(len(self.training), POOL_FRAMES if self.has_frames else POOL_PAIRS)
         self.without = without
         # Whether pairs are so close that a random batch holds few negatives to learn from.
         self.close = False
+        # Whether each output is steered to draw on the keypoints' rows, columns or looks alone.
+        self.prefers_plain = False
         self._pool = Pool()  # of the latest stream of batches
 
     def state(self, midway: bool) -> State:
@@ -90,17 +97,41 @@ class Objective:
         equation = (EQUATIONS if "steadying" in self.without else STEADY)[name]
 
         def loss_of(batch: Batch) -> Tensor:
+            penalty: Tensor | float = 0.0
             if frozen:
                 z, z_tilde = self.embed(critic, batch)
+            elif self.prefers_plain:
+                encoder = cast(KeypointEncoder, critic.encoders[0])
+                pooled = encoder.pool(self.sides[0](np.concatenate(batch)))
+                z, z_tilde = critic.head(0)(encoder.read(pooled)).chunk(2)
+                penalty = PLAINNESS * encoder.mixedness(pooled)
             elif critic.shared:
                 z, z_tilde = critic(self.sides[0](np.concatenate(batch)), 0).chunk(2)
             else:
                 z, z_tilde = (critic(self.sides[side](batch[side]), side) for side in (0, 1))
             delta = critic.contrast(z, z_tilde, batch)
-            loss = equation(delta)
+            loss = equation(delta) + penalty
             return loss + TEMPERING * sharpness(delta) if tempered and self.close else loss
 
         return map(loss_of, self.batches(critic))
+
+    def unfolding_losses(self, critic: Critic) -> Iterator[Tensor]:
+        critic.train()
+        for batch in uniform_batches(self.training, self.batch_size, self.rng):
+            delta = whitened_contrast(*critic(self.sides[0](np.concatenate(batch)), 0).chunk(2))
+            yield EQUATIONS["infonce"](within(delta, batch, critic.window))
+
+    def evaluate_as_gaussian(self, critic: Critic) -> tuple[float, float]:
+        """`evaluate` for an embedding whose criterion does not follow it."""
+        held_out, seen = (self.halves(critic, batch) for batch in (self.held_out, self.seen))
+        centre, slow = seen[0].mean(0), slow_directions(*seen)
+        rho = correlations(seen[0] @ slow, seen[1] @ slow)
+
+        def bits(halves: Halves, batch: Batch) -> float:
+            first, second = ((half - centre) @ slow for half in halves)
+            return gaussian_bits(first, second, rho, batch, critic.window)
+
+        return bits(held_out, self.held_out), bits(seen, self.seen)
 
     def batches(self, critic: Critic) -> Iterator[Batch]:
         def place(pool: Batch) -> np.ndarray:
@@ -117,6 +148,6 @@ class Objective:
         anywhere = uniform_batches(self.training, self.batch_size, self.rng)
         self._pool = Pool()
         nearby = neighbourhood_batches(
-            self.training, self.batch_size, place, POOL_PAIRS, self.rng, self._pool
+            self.training, self.batch_size, place, self.pool_size, self.rng, self._pool
         )
         return (next(nearby if self.close and may_be_near else anywhere) for _ in count())

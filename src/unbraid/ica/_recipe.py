@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from unbraid._kernels import Reduction
 from unbraid.ica import _axes, _straighten
 from unbraid.ica._critic import Critic
-from unbraid.ica._objective import POOL_PAIRS, Objective
+from unbraid.ica._objective import Objective
 from unbraid.ica._settings import Settings
 from unbraid.ica._stretch import stretch_factors
 from unbraid.losses import DeltaLoss
@@ -33,12 +33,18 @@ SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
 AXES_SHARE, SCL_AXES_SHARE = 0.15, 0.5  # of those left after the subspace
 MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
+# For many frames: the shares of all steps that come before the usual stages, and their rate.
+WIDE_SHARE, NARROW_SHARE, UNFOLDING_SHARE, SEEING_RATE = 0.3, 0.12, 0.4, 5e-3
+SPARE_COLUMNS = 14
+DEPENDENT = 0.1  # see `_axes.step_dependence`
 
 # Margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
 OVERFITTING = 0.15
 # A network that overfits must gain this much on the linear solution, for it was picked as the best
 # of many looks at the same held-out pairs:
 WORTH_A_NETWORK = 0.15
+# Unfolding bends the axes, which costs a little. If it costs more, it has lost a factor:
+LOST_FACTOR = 0.75
 # With close pairs the score is near its ceiling, and tempering moves it by more than progress does:
 NOISE_WHEN_CLOSE = 0.2
 # Tempering can cost this much more, but then it costs the training pairs as much:
@@ -113,7 +119,14 @@ class Recipe:
         return critic
 
     def fit(self, encoders: Sequence[nn.Module]) -> Critic:
-        critic = self._start(encoders)
+        first, *others = encoders
+        if others or not isinstance(first, KeypointEncoder):
+            critic = self._start(encoders)
+        elif first.top is None:
+            first.start_plain()
+            critic, self.objective.prefers_plain = self._start(encoders), True
+        else:
+            critic = self._unfolded(first)
         start = deepcopy(critic)
         stage, outcome, overfits = self._find_subspace(critic)
         if overfits and not self.objective.close:
@@ -146,7 +159,7 @@ class Recipe:
 
     def _mend_axes(self, critic: Critic, polish: Stage) -> None:
         """A wrong exponent can hold two axes at an angle, which only a good embedding shows."""
-        if critic.box or "alignment" in self.settings.without:
+        if critic.box or "alignment" in self.settings.without or self._stays_plain(critic):
             return
         if _axes.is_misaligned(*self.objective.halves(critic)):
             self._turn(critic, self.settings.loss)
@@ -160,7 +173,44 @@ class Recipe:
         """The steps that remain, less those that so many tunings of the criterion will take."""
         return self.trainer.total - self.trainer.step - tunings * self.tuning_steps
 
-    def _start(self, encoders: Sequence[nn.Module]) -> Critic:
+    def _unfolded(self, encoder: KeypointEncoder) -> Critic:
+        """With columns to spare, a network learns to see factors that are hard to see at all. The
+        slowest columns are then kept, and opened up where they are folded."""
+        n_components, steps = self.settings.n_components, self._left(0)
+        stage = Stage("seeing", 0, SEEING_RATE, 2 * self.check_every, cool_down=0.3)
+        stage = replace(stage, tolerance=NOISE_WHEN_CLOSE, patience=8 * self.check_every)
+
+        def see(critic: Critic, share: float) -> None:
+            losses = self.objective.losses(critic, frozen=False, tempered=False)
+            self._run(replace(stage, steps=int(share * steps)), critic, critic, losses)
+
+        def keep_slowest(critic: Critic) -> Critic:
+            slowest = _axes.slow_directions(*self.objective.halves(critic))[:, :n_components]
+            head = critic.head(0).weight
+            encoder.follow_with(head.T @ head.new_tensor(slowest.copy()))
+            return self._start([encoder])
+
+        encoder.widen(n_components + SPARE_COLUMNS, self.generator)
+        critic = self._start([encoder], n_components + SPARE_COLUMNS)
+        see(critic, WIDE_SHARE)
+        critic = keep_slowest(critic)
+        see(critic, NARROW_SHARE)
+        stage = replace(stage, name="unfolding", steps=int(UNFOLDING_SHARE * steps))
+        stage = replace(stage, tolerance=LOST_FACTOR, patience=math.inf)
+        evaluate = partial(self.objective.evaluate_as_gaussian, critic)
+        losses = self.objective.unfolding_losses(critic)
+        self.trainer.run(stage, critic, Soap(encoder.parameters()), losses, evaluate)
+        return keep_slowest(critic)
+
+    def _stays_plain(self, critic: Critic) -> bool:
+        """Independent steps fix the axes. Those of most real video are not, and ICA would only
+        blend outputs that are each a row, a column or a look."""
+        if self.objective.prefers_plain:
+            dependence = _axes.step_dependence(*self.objective.halves(critic))
+            self.objective.prefers_plain = dependence > DEPENDENT
+        return self.objective.prefers_plain
+
+    def _start(self, encoders: Sequence[nn.Module], width: int | None = None) -> Critic:
         if _start_linear(encoders):
             halves = self.objective.input_halves()
             shared = len(encoders) == 1
@@ -170,7 +220,7 @@ class Recipe:
             for encoder, directions in zip(encoders, best, strict=True):
                 weight = encoder.get_parameter("shortcut.weight").detach()
                 weight.copy_(torch.tensor(directions[:, : len(weight)].T.copy()))
-        round_ = np.full(self.settings.n_components, 2.0)
+        round_ = np.full(width or self.settings.n_components, 2.0)
         critic = Critic(encoders, self._blank_criterion("infonce", round_), self.settings.window)
         critic.to(self.objective.device)
         first, _ = self._matched_halves(critic)
@@ -199,7 +249,7 @@ class Recipe:
         start, tries = deepcopy(critic.state_dict()), []
         pace = (
             1.0
-            if isinstance(critic.encoders[0], FastEncoder | KeypointEncoder)
+            if isinstance(critic.encoders[0], FastEncoder)
             else OTHER_ENCODERS_RATE
         )
         pace *= min(1, 10 / self.settings.n_components)  # more factors give noisier gradients
@@ -238,7 +288,10 @@ class Recipe:
         if not critic.box and "alignment" not in self.settings.without:
             first, second = self._matched_halves(critic)
             seed = int(self.objective.rng.integers(2**31))
-            axes = _axes.find_axes(first, second, self.settings.box, seed)
+            if self._stays_plain(critic):
+                axes = np.diag(1 / first.std(0).clip(min=1e-12))
+            else:
+                axes = _axes.find_axes(first, second, self.settings.box, seed)
             critic.follow_with(first.mean(0), axes)
         critic.set_box(self.settings.box)
         betas = _axes.likeliest_betas(_axes.inner_steps(*self.objective.halves(critic)))
@@ -264,8 +317,7 @@ class Recipe:
             if network is not None:
                 network.last.weight.zero_()
         first, second = self.objective.halves(critic)
-        pool_size = min(len(self.objective.training), POOL_PAIRS)
-        stretch = stretch_factors(first, second, pool_size, loss)
+        stretch = stretch_factors(first, second, self.objective.pool_size, loss)
         critic.stretch = None
         if stretch.max() > 1 and "stretching" not in self.settings.without:
             critic.stretch = torch.tensor(stretch).float().to(self.objective.device)

@@ -22,7 +22,7 @@ class KeypointEncoder(nn.Module):
 
     Where the usual encoder flattens its last map, and must learn every look at every place, this
     one gives each of its keypoints a softmax over places (Levine et al. 2016). So it needs far
-    fewer frames. As in the encoder for tables, the network on top adds nothing at first.
+    fewer frames. A linear map reads the outputs off; with ``hidden`` units, a network adds to it.
     """
 
     places: Tensor
@@ -52,15 +52,21 @@ class KeypointEncoder(nn.Module):
         self.register_buffer("places", torch.cartesian_prod(*ticks), persistent=False)
         pooled = 2 * keypoints + (1 + _LOOKS) * width
         self.shortcut = dense(pooled, n_outputs, generator, bias=False)
-        self.top = nn.Sequential(
-            dense(pooled, hidden, generator),
-            nn.ReLU(),
-            dense(hidden, hidden, generator),
-            nn.ReLU(),
-            dense(hidden, n_outputs, generator, bias=False, gain=0),
-        )
+        self.top: nn.Sequential | None = None
+        if hidden:
+            self.top = nn.Sequential(
+                dense(pooled, hidden, generator),
+                nn.ReLU(),
+                dense(hidden, hidden, generator),
+                nn.ReLU(),
+                dense(hidden, n_outputs, generator, bias=False, gain=0),
+            )
 
     def forward(self, frames: Tensor) -> Tensor:
+        return self.read(self.pool(frames))
+
+    def pool(self, frames: Tensor) -> Tensor:
+        """Each keypoint's row and column, then the features' means and their values at two."""
         with in_the_type_of(frames):
             maps = self.second(self.first(_colours_last(frames)).relu_()).relu_()
             for block in self.blocks:
@@ -68,8 +74,38 @@ class KeypointEncoder(nn.Module):
             weights = self.attention(maps).flatten(2).float().softmax(2)
             evenly = torch.full_like(weights[:, :1], 1 / len(self.places))
             looks = torch.cat([evenly, weights[:, :_LOOKS]], dim=1) @ maps.flatten(2).mT
-        pooled = torch.cat([(weights @ self.places).flatten(1), looks.flatten(1).float()], dim=1)
-        return self.shortcut(pooled) + self.top(pooled)
+        return torch.cat([(weights @ self.places).flatten(1), looks.flatten(1).float()], dim=1)
+
+    def read(self, pooled: Tensor) -> Tensor:
+        return self.shortcut(pooled) + (0 if self.top is None else self.top(pooled))
+
+    def mixedness(self, pooled: Tensor) -> Tensor:
+        """0 if each output of the linear map draws on rows, columns or looks alone."""
+        centred, end = (pooled - pooled.mean(0)).detach(), 2 * self.attention.out_channels
+        kinds = slice(0, end, 2), slice(1, end, 2), slice(end, None)
+        parts = torch.stack([centred[:, kind] @ self.shortcut.weight[:, kind].T for kind in kinds])
+        sizes = (parts.square().mean(1) + 1e-12).sqrt()
+        return (sizes.sum(0) / sizes.norm(dim=0) - 1).sum()
+
+    @torch.no_grad()
+    def start_plain(self) -> None:
+        """Make the outputs, in turn, a keypoint's row, a keypoint's column and a feature's mean."""
+        weight, end = self.shortcut.weight.zero_(), 2 * self.attention.out_channels
+        for at, row in enumerate(weight):
+            row[(2 * at, 2 * at + 1, end + at % self.attention.in_channels)[at % 3]] = 1
+
+    @torch.no_grad()
+    def follow_with(self, matrix: Tensor) -> None:
+        """From now on give ``outputs @ matrix``, which may have another width."""
+        for layer in (self.shortcut, *(self.top or [])[-1:]):
+            layer.weight = nn.Parameter(matrix.T @ layer.get_parameter("weight"))
+
+    @torch.no_grad()
+    def widen(self, n_outputs: int, generator: torch.Generator) -> None:
+        """Start anew with so many outputs."""
+        weight = self.shortcut.weight
+        self.follow_with(weight.new_zeros(len(weight), n_outputs))
+        self.shortcut.weight.copy_(dense(weight.shape[1], n_outputs, generator).weight)
 
 
 def _ticks(count: int) -> Tensor:

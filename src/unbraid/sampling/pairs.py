@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,19 +45,17 @@ class Joined:
     def frames(self, rows: np.ndarray) -> np.ndarray:
         """(rows, colours, height, width), with one read of each source."""
         views, homes, places = self._sources
-        if len(views) == 1:
-            return views[0].read(places[rows])
-        dtype = np.result_type(*{view.dtype for view in views})
-        found = np.empty((len(rows), *views[0].frame_shape), dtype)
-        for home in np.unique(homes[rows]):
-            here = homes[rows] == home
-            found[here] = views[home].read(places[rows[here]])
-        return found
+        masks = {home: homes[rows] == home for home in np.unique(homes[rows])}
+        parts = [views[home].read(places[rows[here]]) for home, here in masks.items()]
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts)[np.argsort(np.argsort(homes[rows], kind="stable"))]
 
     @cached_property
     def _sources(self) -> tuple[list[Frames], np.ndarray, np.ndarray]:
         """A view of each source of frames; and for each row, which it is and the row there."""
-        clips = cast(Sequence[Frames], self.recordings)
+        # A table, as the other modality, only takes up its rows.
+        clips = [one if isinstance(one, Frames) else Frames(one) for one in self.recordings]
         views = {id(clip.source): clip for clip in clips}
         numbers = {key: number for number, key in enumerate(views)}
         homes = np.repeat([numbers[id(clip.source)] for clip in clips], np.diff(self.starts))

@@ -1,0 +1,209 @@
+import h5py
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import moving_spot, quick, small
+from torch import nn
+
+import unbraid
+from unbraid import InputError, UnbraidWarning
+from unbraid._frames import Chain, Frames
+from unbraid.ica import _fit
+from unbraid.ica._frame_frontend import FrameFrontend
+from unbraid.metrics import mcc
+from unbraid.nn import KeypointEncoder, KittiEncoder, ResNet18
+from unbraid.sampling import Joined
+from unbraid.training import plain_torch
+
+PLACE, SPOT = moving_spot(260)
+
+
+def brief(**options):
+    return quick(**{"max_steps": 4} | options)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return brief().fit(SPOT)
+
+
+def test_a_spots_place_is_found_and_its_pixels_are_named():
+    place, frames = moving_spot(3000)
+    frames[:, :, :2] = 99  # a border that never changes
+    model = quick(max_steps=150).fit(frames[:2400])
+    assert mcc(place[2400:], model.transform(frames[2400:])) > 0.95
+    diagnosis = unbraid.diagnose(model, frames[:2400])
+    assert diagnosis.verdict != "none"
+    assert "held out" in diagnosis.held_out
+    assert "new data" in unbraid.diagnose(model, frames[2400:]).held_out
+    by_column = diagnosis.attribution.groupby("column").sum().sum(axis=1)
+    assert by_column[:2].max() == 0 < by_column[4:12].min()
+
+
+def test_shuffled_frames_have_no_factor():
+    frames = np.random.default_rng(0).permutation(SPOT)
+    assert unbraid.diagnose(brief().fit(frames), frames).verdict == "none"
+
+
+def test_every_way_to_hold_frames_gives_the_same_factors(model, tmp_path):
+    np.save(tmp_path / "x.npy", SPOT)
+    expected = model.transform(SPOT)
+    assert (model.frame_shape_, model.n_features_in_) == ((1, 16, 16), 256)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        mapped, stored = np.load(tmp_path / "x.npy", "r"), file.create_dataset("x", data=SPOT)
+        for frames in (SPOT[:, None], SPOT[..., None], torch.tensor(SPOT), SPOT / 1, mapped):
+            np.testing.assert_allclose(model.transform(frames), expected, atol=1e-4)
+        np.testing.assert_array_equal(brief().fit_transform(stored), expected)
+    first, second = model.transform([SPOT[:1], SPOT[1:]])
+    np.testing.assert_array_equal(np.vstack([first, second]), expected)
+
+
+def test_frames_are_read_a_few_at_a_time():
+    class Film:
+        shape, dtype, most = (6000, 64, 64), np.dtype(bool), 0
+
+        def __getitem__(self, rows):
+            Film.most = max(Film.most, len(rows))
+            return (SPOT[rows % 260] > 99).repeat(4, 1).repeat(4, 2)
+
+    frontend = FrameFrontend.standardising([Frames(Film())], 1, 1)
+    inputs = frontend.inputs([Frames(Film())], torch.device("cpu"))
+    assert inputs(np.arange(5)).shape == (5, 1, 64, 64)
+    assert inputs.kept is None
+    assert 0 < Film.most <= 1024
+
+
+@given(
+    st.lists(st.integers(1, 5), min_size=1, max_size=4),
+    st.integers(1, 3),
+    st.integers(1, 4),
+    st.sampled_from([np.uint8, np.float64]),
+    st.booleans(),
+)
+def test_the_encoders_input_against_a_naive_formula(lengths, window, shrink, dtype, chained):
+    rng = np.random.default_rng(0)
+    offset = 1e9 if dtype is np.float64 else 0
+    clips = [(offset + rng.integers(256, size=(n + 3, 2, 12, 12))).astype(dtype) for n in lengths]
+    views = [Frames(clip) for clip in clips]
+    if chained:
+        starts = np.cumsum([0, *map(len, clips)])
+        whole = Frames(Chain(clips))
+        views = [whole[start : start + len(c)] for start, c in zip(starts, clips, strict=False)]
+    side = 12 // shrink
+    shrunken = [c.reshape(-1, 2, side, shrink, side, shrink).mean((3, 5)) for c in clips]
+    mean = np.concatenate(shrunken).mean(0)
+    deviation = np.sqrt(np.square(np.concatenate(shrunken) - mean).mean((0, 2, 3), keepdims=True))
+    expected = np.array(
+        [
+            (clip[(np.arange(window) + row - window // 2).clip(0, len(clip) - 1)] - mean)
+            / deviation
+            for clip in shrunken
+            for row in range(len(clip))
+        ]
+    ).reshape(-1, 2 * window, side, side)
+    frontend, rows = FrameFrontend.standardising(views, window, shrink), np.arange(len(expected))
+    found = frontend.project(frontend.standardised(Joined(views), rows[::-1]))
+    np.testing.assert_allclose(found, expected[::-1], atol=1e-4)
+    inner = rows[1 : len(clips[0]) - 1]  # training takes whole windows only
+    found = frontend.inputs(views, torch.device("cpu"))(inner)
+    np.testing.assert_allclose(found, expected[inner], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"output": "box", "loss": "nce"}, {"encoder": "kitti", "window": 2, "lag": 2}],
+    ids=str,
+)
+def test_round_trip(options, tmp_path):
+    colours = np.stack([SPOT, SPOT[:, ::-1], 0 * SPOT], axis=1)
+    model = brief(**options).fit(colours, lengths=[100, 160])
+    model.save(tmp_path / "model")
+    loaded = unbraid.load(tmp_path / "model")
+    assert loaded.frame_shape_ == (3, 16, 16)
+    np.testing.assert_array_equal(loaded.transform(colours), model.transform(colours))
+    assert loaded.score(colours) == model.score(colours)
+
+
+def test_large_frames_are_shrunk_for_the_fast_encoder_only(monkeypatch):
+    monkeypatch.setattr(_fit, "FAST_PIXELS", 64)
+    seen = []
+    own = nn.Sequential(nn.Flatten(), nn.Linear(256, 2))
+    own.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    brief(encoder=own).fit(SPOT)
+    assert {(frames.shape[1:], frames.dtype) for frames in seen} == {((1, 16, 16), torch.float32)}
+    rows = unbraid.diagnose(brief().fit(SPOT), SPOT).attribution.index.levels[1]
+    assert rows.tolist() == [*range(0, 16, 2)]
+
+
+def test_pairs_of_frames_and_frames_beside_channels():
+    assert brief().fit_pairs(SPOT[:-1], SPOT[1:]).shared_
+    both = brief().fit_pairs(PLACE, SPOT)
+    assert not both.shared_
+    np.testing.assert_array_equal(both.transform(SPOT), both.transform(SPOT, side="second"))
+    assert unbraid.diagnose(both, PLACE, X_tilde=SPOT).attribution.shape == (2, 2)
+
+
+def test_a_frame_with_nan_is_refused_or_is_a_gap(model):
+    frames = SPOT.astype(np.float32)
+    frames[70, 3, 5] = np.nan
+    with pytest.raises(InputError, match="NaN in frame 70, at row 3 and column 5"):
+        model.transform(frames)
+    factors = brief(missing="gap").fit_transform(frames)
+    assert np.flatnonzero(np.isnan(factors).any(1)).tolist() == [70]
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (SPOT[None, :, None], {}, "frames must have shape"),
+        (SPOT[:, :0], {}, "not be empty"),
+        ([SPOT, SPOT[:, :8]], {}, r"X\[1\] has frames of 16 x 8 pixels .* X\[0\] has .* 16 x 16"),
+        (0 * SPOT + 7, {}, "all the same"),
+        (SPOT, {"encoder": "paper"}, "'kitti' or 'resnet18'"),
+        (SPOT[:, 2:-2, 2:-2], {"encoder": "kitti"}, "at least 16 pixels"),
+        (small(), {"encoder": "resnet18"}, "is for frames"),
+        (SPOT, {"encoder": nn.Linear(256, 2)}, r"must map \(batch, 1, 16, 16\)"),
+    ],
+)
+def test_bad_frames(X, options, message):
+    with pytest.raises(InputError, match=message):
+        brief(**options).fit(X)
+
+
+def test_a_model_takes_only_frames_like_its_own(model):
+    with pytest.raises(InputError, match=r"8 x 16 pixels.*fitted on frames of 16 x 16"):
+        model.transform(SPOT[:, :, :8])
+    with pytest.raises(InputError, match=r"x\[None\]"):
+        model.transform(SPOT[0])
+
+
+@pytest.mark.parametrize("shape", [(30, 200, 6), (30, 24, 20), (30, 40, 16, 16)])
+def test_stacked_trials_are_warned_of(shape):
+    trials = np.random.default_rng(0).normal(size=shape).cumsum(1)
+    with pytest.raises(UnbraidWarning, match=r"pass list\(X\)"):
+        brief().fit(trials)
+
+
+def test_the_presets_have_the_published_sizes():
+    def count(encoder):
+        return sum(parameter.numel() for parameter in encoder.parameters())
+
+    kitti = sum(16 * a * b + b for a, b in [(1, 32), (32, 32), (32, 64), (64, 64), (64, 256)])
+    assert count(KittiEncoder((1, 64, 64), 10, torch.Generator())) == kitti + 2570
+    resnet = ResNet18((3, 224, 224), 10, torch.Generator())
+    assert count(resnet.convolutions) == 11_689_512 - 513_000  # less its 1000 classes
+    assert resnet(torch.zeros(2, 3, 40, 33)).shape == (2, 10)
+
+
+@pytest.mark.parametrize("sides", [(1, 1), (3, 200), (17, 31), (48, 64)])
+def test_bfloat16_follows_float32_as_the_weights_change(sides):
+    encoder = KeypointEncoder((2, *sides), 3, 8, 1, 4, 8, torch.Generator().manual_seed(0))
+    frames = torch.randn(4, 2, *sides, generator=torch.Generator().manual_seed(0))
+    with plain_torch():
+        before = encoder(frames.bfloat16())
+        with torch.no_grad():
+            encoder.first.weight.mul_(-4)
+        after = encoder(frames.bfloat16())
+    assert (after - before).abs().max() > 5 * (after - encoder(frames)).abs().max()
