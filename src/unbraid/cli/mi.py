@@ -1,0 +1,60 @@
+"""``unbraid mi``."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unbraid._checks import quoted
+from unbraid._errors import InputError
+from unbraid.cli.inputs import blaming
+from unbraid.cli.terminal import recorded_warnings, show, tell
+from unbraid.io.reading import read_tables
+from unbraid.io.request import Request
+
+
+def run(
+    file: Path,
+    sides: dict[str, list[str]],
+    request: Request,
+    options: dict[str, Any],
+    as_json: bool,
+) -> None:
+    tables = []
+    for flag, columns in sides.items():
+        try:
+            tables += read_tables([file], replace(request, columns=columns))
+        except InputError as error:
+            raise InputError(str(error).replace("--columns", flag)) from None
+    x, y = tables
+    if x.frame_shape:
+        raise InputError(f"{file} holds frames. Give a table.")
+    if shared := [name for name in x.labels if name in y.labels]:
+        raise InputError(f"--x and --y both have {quoted(shared)}. Take it out of one.")
+    for table in tables:
+        for name in table.text_channels:
+            tell("note", f"{file}: the texts of {name!r} are taken as classes.")
+    from unbraid.information import mutual_information
+
+    with blaming([x]), recorded_warnings() as warned:
+        found = mutual_information(*map(_numbers, tables), **options)
+    if as_json:
+        named = {"bits": found.bits, "x": x.labels, "y": y.labels, "warnings": warned}
+        show(json.dumps(asdict(found) | named))
+        return
+    split = "in blocks of time" if found.time_series else "at random"
+    show(f"{found}.\nScored on {found.n_scored:,} held-out rows, split {split}.")
+    show("The error bar is that of the sampling; the truth may lie further above.")
+
+
+def _numbers(table: Any) -> np.ndarray:
+    """Classes have no order, so each gets a column, unless they are very many."""
+    parts = []
+    for name, column in zip(table.labels, table.values.T, strict=True):
+        count = int(column.max()) + 1 if name in table.text_channels else 0
+        parts.append(
+            column[:, None] == np.arange(1, count) if 2 < count <= 100 else column[:, None]
+        )
+    return np.hstack(parts)

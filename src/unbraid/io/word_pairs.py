@@ -1,0 +1,46 @@
+"""Files of word pairs with people's ratings, such as WordSim-353, and files of analogies."""
+
+import csv
+import math
+from pathlib import Path
+
+from unbraid._errors import InputError
+from unbraid.io.prose import lines
+
+
+def read_questions(path: Path) -> tuple[list[tuple[str, str, float]], list[list[str]]]:
+    """Rated pairs, and analogies of four words. A file holds one kind."""
+    rows = [
+        (number, _cells(line))
+        for number, line in enumerate(lines(path), start=1)
+        if line.strip(" \t,;") and not line.lstrip('" ').startswith(("#", ":"))
+    ]
+    if rows and all(len(cells) == 4 and _rating(cells[2]) is None for _, cells in rows):
+        return [], [cells for _, cells in rows]
+    pairs = []
+    for at, (number, cells) in enumerate(rows):
+        rating = _rating(cells[2]) if len(cells) == 3 else None
+        if rating is not None:
+            pairs.append((cells[0], cells[1], rating))
+        elif at > 0:  # the first may be a header
+            raise InputError(
+                f"{path}, line {number}: expected two words and a rating, or four words of an "
+                f"analogy, but found {' '.join(cells)[:60]!r}. Correct it, or put # before it."
+            )
+    if not pairs:
+        raise InputError(f"{path} has no line of two words and a rating. Give another file.")
+    return pairs, []
+
+
+def _cells(line: str) -> list[str]:
+    delimiter = next((one for one in "\t;" if one in line), "," if line.count(",") > 1 else " ")
+    cells = next(csv.reader([line[:10_000].strip()], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _rating(cell: str) -> float | None:
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
