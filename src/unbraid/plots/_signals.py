@@ -31,9 +31,7 @@ def trace(
     else:
         starts = np.linspace(0, len(signal), TRACE_BINS, endpoint=False).astype(int)
         middles = starts + np.diff(starts, append=len(signal)) / 2
-        low, high = (extreme.reduceat(signal, starts) for extreme in (np.fmin, np.fmax))
-        counts = np.add.reduceat(np.isfinite(signal), starts, dtype=float)
-        means = np.add.reduceat(np.nan_to_num(signal), starts) / np.where(counts, counts, np.nan)
+        low, means, high = np.array([_summary(part) for part in np.split(signal, starts[1:])]).T
         ax.fill_between(middles, low, high, color=color, alpha=0.3, linewidth=0)
         ax.plot(middles, means, color=color, linewidth=0.6)
     if 0 < len(breaks) <= _MOST_BREAKS:
@@ -79,10 +77,15 @@ def draw_points(ax: Axes, x: np.ndarray, y: np.ndarray, colouring: Colouring | N
         ax.scatter(x, y, s=4, c=colouring.rgba, alpha=0.7, linewidths=0)
 
 
+def _summary(part: np.ndarray) -> tuple[float, float, float]:
+    known = part[np.isfinite(part)].astype(np.float64)
+    return (known.min(), known.mean(), known.max()) if len(known) else (np.nan,) * 3
+
+
 def _signal(values: ArrayLike, name: str) -> np.ndarray:
     signal = as_real_array(values, name)
     if signal.ndim != 1 or len(signal) == 0:
         raise InputError(
             f"{name} must be one factor, as factors[:, 0]; its shape is {signal.shape}."
         )
-    return signal.astype(np.float64)
+    return signal if signal.dtype == np.float32 else signal.astype(np.float64)  # it may be huge

@@ -1,0 +1,110 @@
+"""CPC on four modalities: pretrain on no test item, then probe the frozen features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from unbraid.cpc import CPC
+from unbraid.experiments import cpc_data, markdown
+from unbraid.experiments.cells import Cell, Finished, Report, Result
+from unbraid.experiments.cpc_data import Labelled
+from unbraid.words import Word2Vec
+
+TITLES = {
+    "digits": "Spoken digits, pooled",
+    "timit": "TIMIT sample: 39 phones by frame, on unseen speakers",
+    "watch": "Watch: windows of four seconds, on unseen subjects",
+    "fashion": "Fashion-MNIST, pooled over the crops",
+    "text": "Sentence classes, pretrained on books and speeches",
+}
+
+
+@dataclass(frozen=True)
+class CpcCell(Cell):
+    variant: str = ""  # the front end for audio; for RL, with or without the auxiliary loss
+
+    @property
+    def tags(self) -> list[str]:
+        tags = [
+            f"cpc-{self.scenario}",
+            self.variant,
+            self.source.name and f"data={self.source.name}",
+        ]
+        tags += [self.recipe, f"steps={self.steps}" if self.steps else "", f"seed={self.seed}"]
+        return [tag for tag in tags if tag]
+
+
+def plan(name: str) -> list[Cell]:
+    variants = ("waveform", "log-mel") if name in ("digits", "timit") else ("",)
+    return [CpcCell(name, 0, "infonce", variant=variant) for variant in variants]
+
+
+def run(cell: CpcCell) -> Result:
+    model = CPC(preset="paper" if cell.recipe == "paper" else "auto", random_state=cell.seed)
+    model.set_params(max_steps=cell.steps or "auto", front_end=cell.variant or "waveform")
+    path = cell.source.path
+    if cell.scenario == "text":
+        books = cpc_data.books(path)
+        model.set_params(modality="text").fit(books)
+        vectors = Word2Vec(architecture="skipgram", min_count=2, random_state=cell.seed).fit(books)
+        model.add_words(vectors)
+        tasks = [cpc_data.sentences(path, task) for task in cpc_data.SENTENCES]
+    elif cell.scenario == "watch":
+        seen, data = cpc_data.watch(path)
+        model.set_params(modality="series").fit(seen)
+        tasks = [data]
+    else:
+        data = getattr(cpc_data, cell.scenario)(path)
+        is_image = cell.scenario == "fashion"
+        seen = data.items[~data.test] if is_image else np.array(data.items)[~data.test].tolist()
+        model.set_params(modality="image" if is_image else "audio").fit(seen)
+        tasks = [data]
+    probes = {task: scores for data in tasks for task, scores in probed(model, data).items()}
+    return {
+        "probes": probes,
+        "steps": model.n_steps_,
+        "nats": model.steps_ahead_["nats"].round(2).tolist(),
+    }
+
+
+def probed(model: CPC, data: Labelled) -> dict[str, dict[str, float]]:
+    items, labels = model._read(data.items), list(data.labels.values())
+    if "phone" in data.labels:
+        counts = model._modality.lengths(items, model._network.encoder)
+        labels = [[_by_frame(*one, model) for one in zip(labels[0], counts, strict=True)]]
+    found = model._probe(items, labels, data.test, data.groups, "auto")
+    return {
+        task: (100 * one).round(2).to_dict() for task, one in zip(data.labels, found, strict=True)
+    }
+
+
+def _by_frame(spans: Sequence[tuple[int, int, str]], count: int, model: Any) -> np.ndarray:
+    """The phone at each frame's centre. TIMIT counts samples at 16 kHz."""
+    centres = (np.arange(count) + 0.5) * model.hop_ * 16_000 / model.sample_rate_
+    phones = np.full(count, None, dtype=object)
+    for start, end, phone in spans:
+        phones[(start <= centres) & (centres < end)] = phone
+    return phones
+
+
+def report(cells: Sequence[Cell], finished: Finished) -> Report:
+    rows, header = [], ["CPC", "untrained", "baseline"]
+    for cell in plan(cells[0].scenario):
+        variant, runs = getattr(cell, "variant", ""), finished.of(cell)
+        found = [result["probes"] for result in runs if "probes" in result]
+        if not found:
+            rows.append([variant, "diverged" if runs else markdown.MISSING, "", ""])
+            continue
+        header = list(next(iter(found[0].values())))
+        means = {
+            task: [fmean(one[task][name] for one in found) for name in header] for task in found[0]
+        }
+        if cell.scenario == "text":
+            means["**Mean**"] = np.mean(list(means.values()), axis=0).tolist()
+        for task, scores in means.items():
+            rows.append([", ".join(filter(None, (task, variant))), *(f"{s:.1f}" for s in scores)])
+    title = f"{TITLES[cells[0].scenario]}. Accuracy of a linear probe"
+    return Report(markdown.table(title, ["Task", *header], rows))

@@ -1,0 +1,65 @@
+"""The agent of the MiniGrid experiment. Importing this needs the rl extras."""
+
+from typing import Any
+
+import gymnasium
+import torch
+from minigrid.wrappers import ImgObsWrapper
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+
+from unbraid.rl import PredictiveA2C
+
+ENVIRONMENTS = 8
+CODES = (11, 6, 3)  # a cell's kinds of object, colours and states
+
+
+class GridEncoder(BaseFeaturesExtractor):
+    """Two layers over the one-hot codes of the cells in view."""
+
+    def __init__(self, space: Any) -> None:
+        super().__init__(space, 64)
+        n_inputs = space.shape[0] * sum(CODES) // len(CODES)
+        self.layers = nn.Sequential(
+            nn.Linear(n_inputs, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU()
+        )
+
+    def forward(self, views: Tensor) -> Tensor:
+        cells = views.long().view(len(views), -1, len(CODES))
+        codes = [nn.functional.one_hot(cells[..., at], n) for at, n in enumerate(CODES)]
+        return self.layers(torch.cat(codes, dim=2).flatten(1).float())
+
+
+def episodes(
+    task: str, with_cpc: bool, preset: str, steps: int, seed: int
+) -> tuple[list[int], list[float]]:
+    """The step at which each episode of a training run ended, and its return."""
+
+    def environment() -> gymnasium.Env:
+        return gymnasium.wrappers.FlattenObservation(ImgObsWrapper(gymnasium.make(task)))
+
+    agent = PredictiveA2C(
+        "MlpPolicy",
+        make_vec_env(environment, ENVIRONMENTS, seed),
+        preset=preset,
+        policy_kwargs={"features_extractor_class": GridEncoder, "net_arch": [64]},
+        learning_rate=1e-3,
+        gae_lambda=0.95,
+        ent_coef=0.01,
+        seed=seed,
+    )
+    agent.weight *= with_cpc
+    agent.set_logger(Logger(None, []))  # the usual one leaves a folder behind
+    ends, returns = [], []
+
+    def note(seen: dict[str, Any], _: object) -> bool:
+        for info in seen["infos"]:
+            if "episode" in info:
+                ends.append(agent.num_timesteps)
+                returns.append(float(info["episode"]["r"]))
+        return True
+
+    agent.learn(steps, note)
+    return ends, returns

@@ -1,0 +1,106 @@
+"""A table that says of each item what it is, which group it is in, and whether it is for testing."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid._checks import quoted
+from unbraid._errors import InputError
+from unbraid.io.delimited import read_delimited
+from unbraid.io.request import Request
+from unbraid.io.sheet import Sheet
+
+COLUMNS = ("file", "label", "group", "test")
+_YES, _NO = ("1", "1.0", "true", "yes", "test"), ("0", "0.0", "false", "no", "train", "")
+
+
+class Labels(NamedTuple):
+    """For each item, or None without that column. An item without a row has no label."""
+
+    labels: list[str | None] | None
+    groups: list[str] | None
+    test: list[bool] | None
+    notes: list[str]
+
+
+def read_labels(path: Path, names: Sequence[str]) -> Labels:
+    if not path.is_file():
+        raise InputError(f"{path} is no file. Check the path after --labels.")
+    sheet = read_delimited(path, Request(text_as_classes=True))
+    cells = {c.name.strip().lower(): list(map(_text, c.shown)) for c in sheet.columns}
+    if not {"label", "group", "test"} & set(cells):
+        raise InputError(
+            f"{path} has the columns {quoted(cells)}. Give it a header with some of {quoted(COLUMNS)}."
+        )
+    count, notes = len(sheet.columns[0].values), []
+    if "file" in cells:
+        rows = _matched(sheet, cells["file"], names)
+        if unused := sorted(set(range(count)) - set(rows)):
+            files = quoted((cells["file"][row] for row in unused), 3)
+            notes.append(f"{path}: {len(unused)} rows match no file: {files}.")
+        if missing := [name for name, row in zip(names, rows, strict=True) if row is None]:
+            if "group" in cells:
+                raise InputError(f"{path} gives no group for {quoted(missing, 3)}. Add their rows.")
+            notes.append(f"{path} has no row for {len(missing)} items: {quoted(missing, 3)}.")
+    elif count == len(names):
+        rows = list(range(count))
+    else:
+        raise InputError(
+            f"{path} has {count} rows for {len(names)} items. Give a row for each, in their order, "
+            "or name them in a column 'file'."
+        )
+    for name, wrong in (
+        ("test", lambda c: c.lower() not in _YES + _NO),
+        ("group", lambda c: not c),
+    ):
+        for row in (row for row, cell in enumerate(cells.get(name, ())) if wrong(cell)):
+            remedy = "Write 1 or 0." if name == "test" else "Fill it in."
+            raise InputError(
+                f"{sheet.place(row, name)}: {cells[name][row]!r} is no {name}. {remedy}"
+            )
+    of_items = {k: ["" if row is None else v[row] for row in rows] for k, v in cells.items()}
+    return Labels(
+        [cell or None for cell in of_items["label"]] if "label" in cells else None,
+        of_items.get("group"),
+        [cell.lower() in _YES for cell in of_items["test"]] if "test" in cells else None,
+        notes,
+    )
+
+
+def _text(cell: object) -> str:
+    return "" if isinstance(cell, float) and np.isnan(cell) else " ".join(str(cell).split())
+
+
+def _matched(sheet: Sheet, files: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Each item's row. A row names the end of a path, with or without its suffix, and then stands
+    for all items of that file."""
+    items = defaultdict(list)
+    for at, name in enumerate(names):
+        whole = name.rpartition("#")[0] if name.rpartition("#")[2].isdecimal() else name
+        for path in {PurePath(one) for one in (name, whole, Path(whole).absolute()) if one}:
+            for parts in {path.parts, (*path.parts[:-1], path.stem)}:
+                for start in range(len(parts)):
+                    items[parts[start:]].append((whole, at))
+    rows: list[int | None] = [None] * len(names)
+    for row, file in enumerate(files):
+        found = set(items.get(PurePath(file.replace("\\", "/")).parts, ()))
+        if len(homes := sorted({whole for whole, _ in found})) > 1:
+            raise InputError(
+                f"{sheet.place(row, 'file')}: {file!r} could be any of {quoted(homes, 3)}. Put its "
+                "folder in front."
+            )
+        for _, at in found:
+            if rows[at] is not None:
+                raise InputError(
+                    f"{sheet.place(row, 'file')}: {file!r} has a row already. Remove one."
+                )
+            rows[at] = row
+    if all(row is None for row in rows):
+        raise InputError(
+            f"{sheet.label}: its labels match no file. It names {quoted(files, 2)}, but the items "
+            f"are {quoted(names, 2)}. Give the files' names in the column 'file'."
+        )
+    return rows
