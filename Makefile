@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo test format docs bench
+.PHONY: demo test test-gpu format docs bench
 
 demo: .venv/.core
 	$(BIN)/unbraid demo
@@ -13,6 +13,11 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+
+# Needs a CUDA build of torch in .venv.
+test-gpu: .venv/.dev
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU.')"
+	$(BIN)/pytest -q -k "cuda or triton"
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .

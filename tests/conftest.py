@@ -1,8 +1,14 @@
+import os
+
 import hypothesis
 import pytest
+import torch
 from planted import planted
 
 from unbraid import ContrastiveICA
+
+if not torch.cuda.is_available():  # Triton reads this when its kernels are defined
+    os.environ["TRITON_INTERPRET"] = "1"
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=60

@@ -35,7 +35,7 @@ def test_the_public_names():
     assert unbraid.losses.__all__ == ["DeltaLoss", "infonce", "nce", "nwj", "scl"]
     assert unbraid.metrics.__all__ == ["dci", "mcc", "mig", "r2", "sap"]
     assert " ".join(unbraid.plots.__all__) == (
-        "channels distribution scatter stability steps trace training"
+        "channels distribution prediction scatter stability steps trace training"
     )
     spaces = {"Box", "CubeGrid", "HollowBall"}
     assert set(unbraid.datasets.__all__) - spaces == {
@@ -72,7 +72,8 @@ unbraid.cli.main()
 
 @pytest.mark.parametrize(
     "name",
-    ["ContrastiveICA", "Diagnosis", "diagnose", "load"]
+    ["CPC", "ContrastiveICA", "Diagnosis", "Information", "TextFiles", "Word2Vec"]
+    + ["diagnose", "load", "mutual_information"]
     + [
         f"{part}.{name}"
         for part in ("losses", "metrics", "datasets")
@@ -110,9 +111,9 @@ def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, mo
             continue
         for line in re.findall(r"^unbraid (.*)", block, re.MULTILINE):
             arguments = shlex.split(line, comments=True)
-            arguments += {"fit": SHORT, "demo": SHORT, "reproduce": ["--list"]}.get(
-                arguments[0], []
-            )
+            if arguments[0] in ("fit", "demo", "mi") or arguments[:2] == ["cpc", "fit"]:
+                arguments += SHORT
+            arguments += ["--list"] * (arguments[0] == "reproduce")
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0, result.output
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):

@@ -9,30 +9,43 @@ from unbraid._version import __version__
 if TYPE_CHECKING:
     from unbraid import datasets, losses, metrics, plots
     from unbraid._load import load
+    from unbraid.cpc import CPC
     from unbraid.diagnosis import Diagnosis, diagnose
     from unbraid.ica import ContrastiveICA
+    from unbraid.information import Information, mutual_information
+    from unbraid.words import TextFiles, Word2Vec
 
 __all__ = [
+    "CPC",
     "ContrastiveICA",
     "Diagnosis",
     "DivergenceError",
+    "Information",
     "InputError",
+    "TextFiles",
     "UnbraidWarning",
+    "Word2Vec",
     "__version__",
     "datasets",
     "diagnose",
     "load",
     "losses",
     "metrics",
+    "mutual_information",
     "plots",
 ]
 
 # Imported on first use: torch takes seconds to load, and `unbraid --help` does not need it.
 _HOMES = {
+    "CPC": "unbraid.cpc",
     "ContrastiveICA": "unbraid.ica",
     "Diagnosis": "unbraid.diagnosis",
+    "Information": "unbraid.information",
+    "TextFiles": "unbraid.words",
+    "Word2Vec": "unbraid.words",
     "diagnose": "unbraid.diagnosis",
     "load": "unbraid._load",
+    "mutual_information": "unbraid.information",
 }
 
 

@@ -9,5 +9,9 @@ class DivergenceError(RuntimeError):
     """Training reached NaN or infinity, so there is no model."""
 
 
+class LostRank(RuntimeError):
+    """Another process of a distributed fit has ended or fallen silent."""
+
+
 class UnbraidWarning(UserWarning):
     """The work goes on, but something about the input or the result deserves a look."""

@@ -35,10 +35,13 @@ def check_window(window: int, n_channels: int = 1) -> None:
         )
 
 
-def check_declared(label: str, shape: Sequence[int], item_bytes: int, file_bytes: int) -> None:
+def check_declared(
+    label: str, shape: Sequence[int], item_bytes: int, file_bytes: int, on_disk: bool = False
+) -> None:
     """Refuse an array of this shape, in a file of this size, before it is read."""
     n_values = math.prod(map(int, shape))
-    if n_values > MOST_VALUES:
+    is_plausible = n_values * item_bytes <= ARRAY_PACKING * file_bytes
+    if n_values > MOST_VALUES and not (on_disk and is_plausible):
         raise InputError(
             f"{label} declares {n_values:,} values (shape {tuple(shape)}), and the limit is "
             f"{MOST_VALUES:,}. Downsample it or take a part; if it should be small, it is damaged."

@@ -1,18 +1,26 @@
 """Opening a model file as the estimator that wrote it."""
 
-import os
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
+from unbraid import cpc, ica, words
 from unbraid._errors import InputError
-from unbraid.ica import ContrastiveICA, _saving
-from unbraid.io.model_file import CHECKPOINT, read_model
+from unbraid.cpc import _saving as cpc_saving
+from unbraid.ica import _saving as ica_saving
+from unbraid.io.folders import Location
+from unbraid.io.model_file import CHECKPOINT, damaged, read_model
+from unbraid.words import _saving as words_saving
+
+_OTHERS = {
+    cpc_saving.NAME: (cpc.CPC, cpc_saving.restore),
+    words_saving.NAME: (words.Word2Vec, words_saving.restore),
+}
+_COMMANDS = {ica_saving.NAME: "transform", cpc_saving.NAME: "cpc", words_saving.NAME: "words"}
 
 
-def load(
-    path: str | os.PathLike[str], encoder: nn.Module | tuple[nn.Module, nn.Module] | None = None
-) -> ContrastiveICA:
+def load(path: Location, encoder: nn.Module | tuple[nn.Module, nn.Module] | None = None) -> Any:
     """Read a file that an estimator's ``save`` wrote. No code in the file is run.
 
     Parameters
@@ -22,11 +30,15 @@ def load(
         For a model that was fitted with your own encoder, a module of the same build. A copy of it
         receives the saved weights.
 
+    Returns
+    -------
+    ContrastiveICA, CPC or Word2Vec
+
     Examples
     --------
-    >>> import numpy as np, tempfile
+    >>> import numpy as np, tempfile, unbraid
     >>> X = np.random.default_rng(0).normal(size=(500, 3)).cumsum(axis=0)
-    >>> model = ContrastiveICA(2, max_steps=20).fit(X)
+    >>> model = unbraid.ContrastiveICA(2, max_steps=20).fit(X)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     model.save(f"{folder}/model.safetensors")
     ...     again = load(f"{folder}/model.safetensors")
@@ -36,10 +48,29 @@ def load(
     saved = read_model(Path(path))
     if saved.estimator == CHECKPOINT:
         raise InputError(f"{path} is of an unfinished fit. Finish it with unbraid fit --resume.")
-    if saved.estimator != _saving.NAME:
+    if saved.estimator == ica_saving.NAME:
+        estimator = ica.ContrastiveICA()
+        ica_saving.restore(estimator, Path(path), saved, encoder)
+        return estimator
+    if saved.estimator not in _OTHERS:
         raise InputError(
             f"{path} holds a {saved.estimator!r} model, from a newer unbraid. Upgrade to open it."
         )
-    estimator = ContrastiveICA()
-    _saving.restore(estimator, Path(path), saved, encoder)
-    return estimator
+    if encoder is not None:
+        raise InputError(f"{path} has a built-in encoder. Load it without the encoder argument.")
+    kind, restore = _OTHERS[saved.estimator]
+    try:
+        restore(other := kind(), saved)
+    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+        raise damaged(Path(path), repr(error)[:300]) from None
+    return other
+
+
+def load_as(name: str, path: Path) -> Any:
+    """For a command that can use only one kind of model."""
+    model = load(path)
+    if (found := type(model).__name__) != name:
+        raise InputError(
+            f"{path} holds a {found} model, not a {name} one. Use it with unbraid {_COMMANDS[found]}."
+        )
+    return model

@@ -10,9 +10,9 @@ import unbraid
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing, scenario
 from unbraid.ica import _straighten
-from unbraid.ica._steadying import normalised_scl
 from unbraid.ica._stretch import stretch_factors
 from unbraid.losses._contrast import contrast
+from unbraid.losses._steadying import normalised_scl
 from unbraid.metrics import mcc, r2
 from unbraid.nn import Bends
 

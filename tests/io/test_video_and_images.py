@@ -11,7 +11,7 @@ from PIL import Image
 from planted import moving_spot
 
 from unbraid import InputError
-from unbraid.io.images import natural_order
+from unbraid.io.folders import natural_order
 from unbraid.io.reading import read_table, read_tables
 from unbraid.io.request import Request
 
@@ -76,7 +76,8 @@ def test_a_folder_is_read_in_natural_order_without_what_is_no_frame():
 )
 def test_natural_order_is_that_of_the_numbers(numbers, digits):
     paths = [Path(f"Take{a}_{b:0{digits}}.png") for a, b in sorted(numbers)]
-    assert sorted(paths[::-1], key=natural_order) == paths
+    backwards = paths[::-1]
+    assert sorted(backwards, key=natural_order) == paths
 
 
 def test_deep_gray_palettes_transparency_and_turned_photographs():

@@ -10,36 +10,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_close
+from reductions import by_matrix, operands
 
 from unbraid import UnbraidWarning, _kernels, losses
-from unbraid._kernels import Operands, Problem, Reduction, cpu, dispatch, threads, tiled
+from unbraid._kernels import Problem, Reduction, cpu, dispatch, products, threads, tiled
 
 
-def operands(n_anchors, n_negatives, width, seed=0):
-    generator = torch.Generator().manual_seed(seed)
-    shapes = (n_anchors, width), (n_negatives, width), (n_anchors,), (n_negatives,)
-    return Operands(*(0.5 * torch.randn(shape, generator=generator) for shape in shapes))
-
-
-def by_matrix(parts, problem):
-    anchors, negatives, own, other = leaves = [part.double().requires_grad_() for part in parts]
-    if problem.betas is None:
-        d = -anchors @ negatives.T
-    else:
-        d = ((anchors[:, None] - negatives).abs() ** torch.tensor(problem.betas).double()).sum(2)
-    delta = d + own[:, None] + other
-    kept = torch.ones_like(delta).scatter(1, problem.excluded, 0)
-    value = {
-        Reduction.LOG1P_SUM_EXP: (kept * (-delta).exp()).sum(1).log1p(),
-        Reduction.SUM_SOFTPLUS: kept * (-delta).exp().log1p(),
-        Reduction.SUM_EXP: kept * (-delta).exp(),
-        Reduction.SUM_EXP_SQUARED: kept * (-2 * delta).exp(),
-        Reduction.SUM_SQUARE: kept * delta**2,
-    }[problem.reduction].sum()
-    return value, torch.autograd.grad(value, leaves)
-
-
-@pytest.mark.parametrize("backend", [cpu, tiled])
+@pytest.mark.parametrize("backend", [cpu, tiled, products])
 @given(
     n_anchors=st.integers(1, 21),
     n_negatives=st.integers(1, 600),
@@ -55,12 +32,15 @@ def test_any_shape(backend, n_anchors, n_negatives, betas, is_dot, reduction, n_
     parts = operands(n_anchors, n_negatives, len(betas), seed)
     generator = torch.Generator().manual_seed(seed)
     excluded = torch.randint(n_negatives, (n_anchors, n_excluded), generator=generator)
+    betas = [2] * len(betas) if backend is products else betas
     problem = Problem(reduction, None if is_dot else tuple(map(float, betas)), excluded)
     value, gradients = backend.reduce(parts, problem, True)
     expected, expected_gradients = by_matrix(parts, problem)
     for ours, exact in zip([value, *gradients], [expected, *expected_gradients], strict=True):
         assert_close(ours, exact)
-    assert backend.reduce(parts, problem, False) == (value, None)
+    again, none = backend.reduce(parts, problem, False)
+    assert torch.equal(again, value)
+    assert none is None
 
 
 PROBLEM = Problem(Reduction.LOG1P_SUM_EXP, (1.0,) * 6, torch.arange(701)[:, None])
@@ -77,7 +57,7 @@ def test_follows_torchs_threads_and_repeats_to_the_bit(n_threads, has_openmp, mo
     parts = operands(701, 701, 6)
     (value, gradients), (again, repeated) = (cpu.reduce(parts, PROBLEM, True) for _ in range(2))
     assert len(calls) == 2 * n_threads
-    assert value == again
+    assert torch.equal(value, again)
     for ours, twice, exact in zip(gradients, repeated, by_matrix(parts, PROBLEM)[1], strict=True):
         assert torch.equal(ours, twice)
         assert_close(ours, exact)

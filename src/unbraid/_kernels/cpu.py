@@ -25,7 +25,7 @@ _CACHE_LINE = 64
 def reduce(
     operands: Operands, problem: Problem, with_gradients: bool
 ) -> tuple[Tensor, Operands | None]:
-    """The sum of all rows' values and, if asked, its gradients."""
+    """Each row's value and, if asked, the gradients of their sum."""
     anchors, negatives, anchor_offsets, negative_offsets = (
         part.numpy(force=True) for part in operands
     )
@@ -67,7 +67,7 @@ def reduce(
         return own
 
     shares = run_shares(run, n_threads)
-    value = torch.tensor(values.sum(), dtype=torch.float64, device="cpu").float()
+    value = torch.from_numpy(values)
     if not with_gradients:
         return value, None
     negative_pulls, negative_weights = (

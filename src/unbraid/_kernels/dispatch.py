@@ -10,10 +10,12 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from unbraid._errors import UnbraidWarning
-from unbraid._kernels import tiled
+from unbraid._kernels import products, tiled
 from unbraid._kernels.problem import Operands, Problem
 
 Backend = Callable[[Operands, Problem, bool], tuple[Tensor, Operands | None]]
+
+PRODUCTS_FROM = 32  # axes
 
 
 def all_pairs(operands: Operands, problem: Problem) -> Tensor:
@@ -24,13 +26,26 @@ def all_pairs(operands: Operands, problem: Problem) -> Tensor:
     return _run(operands, problem)
 
 
+def each_row(
+    operands: Operands, problem: Problem, with_gradients: bool = False
+) -> tuple[Tensor, Operands | None]:
+    """Each anchor's value and, if asked, the gradients of their sum; outside autograd."""
+    with torch.autocast(operands.anchors.device.type, enabled=False):
+        return _backend(operands.anchors, problem)(operands, problem, with_gradients)
+
+
 def _run(operands: Operands, problem: Problem) -> Tensor:
-    anchors = operands.anchors
-    backend = _cpu_backend() if anchors.is_cpu and anchors.dtype == torch.float32 else tiled.reduce
-    with torch.autocast(anchors.device.type, enabled=False):
-        if torch.is_grad_enabled() and any(part.requires_grad for part in operands):
-            return _AllPairs.apply(backend, problem, *operands)
-        return backend(operands, problem, False)[0]
+    if torch.is_grad_enabled() and any(part.requires_grad for part in operands):
+        return _AllPairs.apply(problem, *operands)
+    return each_row(operands, problem)[0].sum().to(operands.anchors.dtype)
+
+
+def _backend(anchors: Tensor, problem: Problem) -> Backend:
+    if anchors.dtype != torch.float32:
+        return tiled.reduce
+    if anchors.shape[1] >= PRODUCTS_FROM and set(problem.betas or ()) <= {2}:
+        return products.reduce
+    return _cpu_backend() if anchors.is_cpu else _on_gpu if anchors.is_cuda else tiled.reduce
 
 
 @cache
@@ -38,28 +53,56 @@ def _cpu_backend() -> Backend:
     try:
         from unbraid._kernels import cpu  # compiles the loops, or loads them from the disk cache
     except Exception as error:  # Numba and LLVM fail in too many ways to list
-        reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        warnings.warn(
-            f"The Numba kernels could not be compiled ({reason}). Plain PyTorch is used instead: "
-            "the same results, more slowly. `pip install --upgrade numba` may help.",
-            UnbraidWarning,
-            stacklevel=2,
-        )
+        _warn_of_fallback("Numba", error)
         return tiled.reduce
     return cpu.reduce
+
+
+class _Triton:
+    """Each variant is compiled when it is first called, so any call may be the one that fails."""
+
+    has_failed = False
+
+    def __call__(
+        self, operands: Operands, problem: Problem, with_gradients: bool
+    ) -> tuple[Tensor, Operands | None]:
+        if not self.has_failed:
+            try:
+                from unbraid._kernels import gpu
+
+                return gpu.reduce(operands, problem, with_gradients)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as error:  # from the import, the compilers or the driver
+                self.has_failed = True
+                _warn_of_fallback("Triton", error)
+        return tiled.reduce(operands, problem, with_gradients)
+
+
+_on_gpu = _Triton()
+
+
+def _warn_of_fallback(compiler: str, error: Exception) -> None:
+    reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    warnings.warn(
+        f"The {compiler} kernels could not be compiled ({reason}). Plain PyTorch is used instead: "
+        f"the same results, more slowly. `pip install --upgrade {compiler.lower()}` may help.",
+        UnbraidWarning,
+        stacklevel=3,
+    )
 
 
 class _AllPairs(torch.autograd.Function):
     """The result is a scalar, so forward finds the gradients and backward only scales them."""
 
     @staticmethod
-    def forward(ctx: Any, backend: Backend, problem: Problem, *operands: Tensor) -> Tensor:
-        value, gradients = backend(Operands(*operands), problem, True)
+    def forward(ctx: Any, problem: Problem, *operands: Tensor) -> Tensor:
+        values, gradients = each_row(Operands(*operands), problem, True)
         assert gradients is not None
         ctx.save_for_backward(*gradients)
-        return value
+        return values.sum().to(operands[0].dtype)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *(scale * gradient for gradient in ctx.saved_tensors)
+        return None, *(scale * gradient for gradient in ctx.saved_tensors)

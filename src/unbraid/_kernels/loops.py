@@ -4,43 +4,20 @@ For ROWS anchors at a time: fill their rows of delta, turn those into weights (t
 the rows' values in delta) in place, and add both sides' gradients. Nothing of size B x M exists.
 """
 
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
 from math import exp, log, log1p
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numba import njit
 
 from unbraid._kernels import formulas, simd
 from unbraid._kernels.axes import CHUNK, SPAN, add_pulls, add_terms
+from unbraid._kernels.compiling import entry_point, inner
 from unbraid._kernels.problem import Reduction
 from unbraid._kernels.simd import LANES, ROWS, TILE
 
 Floats = np.ndarray  # flat float32
 
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-
-def _entry_point(signature: str) -> Callable[[Callable[..., None]], Any]:
-    def compile_now(function: Callable[..., None]) -> Any:
-        # Numba notices edits to this file only, but the modules beside it are compiled in too, and
-        # code for an older layout would write out of bounds. The name is part of the cache's key.
-        sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-        function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-        compiled = njit(error_model="numpy", nogil=True)(function)
-        with suppress(RuntimeError):  # no folder is writable: compile on every first use
-            compiled.enable_caching()
-        compiled.compile(signature)
-        compiled.disable_compile()
-        return compiled
-
-    return compile_now
-
-
-@_inner
+@inner
 def _fill(
     rows: Floats,
     anchors: Floats,
@@ -75,7 +52,7 @@ def _fill(
                 )
 
 
-@_inner
+@inner
 def _weigh_exp(rows: Floats, rate: float, least: Floats, sums: Floats) -> None:
     """Weights ``exp(-rate * (delta - least))``; the shift by each row's least keeps them finite."""
     shift = simd.filled(formulas.LARGEST)
@@ -91,7 +68,7 @@ def _weigh_exp(rows: Floats, rate: float, least: Floats, sums: Floats) -> None:
     simd.store_row_sums(sums, 0, total)
 
 
-@_inner
+@inner
 def _weigh_softplus(rows: Floats, sums: Floats) -> None:
     total = simd.filled(0.0)
     for at in range(0, len(rows), TILE):
@@ -102,7 +79,7 @@ def _weigh_softplus(rows: Floats, sums: Floats) -> None:
     simd.store_row_sums(sums, 0, total)
 
 
-@_inner
+@inner
 def _weigh_square(rows: Floats, sums: Floats) -> None:
     total = simd.filled(0.0)
     for at in range(0, len(rows), TILE):
@@ -112,7 +89,7 @@ def _weigh_square(rows: Floats, sums: Floats) -> None:
     simd.store_row_sums(sums, 0, total)
 
 
-@_inner
+@inner
 def _finish_row(reduction: int, rate: float, least: float, total: float) -> tuple[float, float]:
     """A row's value, and the factor that turns its weights into derivatives."""
     if reduction == Reduction.SUM_SOFTPLUS:
@@ -126,7 +103,7 @@ def _finish_row(reduction: int, rate: float, least: float, total: float) -> tupl
     return total * exp(-rate * least), -rate * exp(-rate * least)
 
 
-@_inner
+@inner
 def _pull(
     rows: Floats,
     factors: Floats,
@@ -173,7 +150,7 @@ def _pull(
         simd.store_row_sums(anchor_pulls, at, simd.load(partial, axis * TILE))
 
 
-@_entry_point(
+@entry_point(
     "void(intp, intp, intp, boolean, i8[:, ::1], i8[:, ::1], f8[::1]" + ", f4[::1]" * 12 + ")"
 )
 def reduce_blocks(

@@ -1,13 +1,22 @@
 """Powers of absolute differences in plain torch, with a zero gradient at ties."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Made once, as a copy to a GPU would make every step wait. Never change it."""
+    return torch.tensor(values, dtype=dtype, device=device)
 
 
 def sum_of_powers(differences: Tensor, betas: tuple[float, ...]) -> Tensor:
     """``sum_k |differences[..., k]| ** betas[k]``."""
     size = differences.abs()
-    exponent = betas[0] if len(set(betas)) == 1 else size.new_tensor(betas)
+    exponent = betas[0] if len(set(betas)) == 1 else constant(betas, size.dtype, size.device)
     if min(betas) >= 1:
         return size.pow(exponent).sum(-1)
     # Below 1 the slope at a tie is infinite, and autograd would multiply it by 0 into NaN.

@@ -15,7 +15,7 @@ GPU_TILE = 2**25
 def reduce(
     operands: Operands, problem: Problem, with_gradients: bool
 ) -> tuple[Tensor, Operands | None]:
-    """The sum of all rows' values and, if asked, its gradients."""
+    """Each row's value and, if asked, the gradients of their sum."""
     anchors, negatives, anchor_offsets, negative_offsets = (part.detach() for part in operands)
     budget = CPU_TILE if anchors.is_cpu else GPU_TILE
     row_size = len(negatives) if problem.betas is None else negatives.numel()
@@ -36,7 +36,7 @@ def reduce(
             gradients.anchor_offsets[rows] = pulls.anchor_offsets
             gradients.negatives.add_(pulls.negatives)
             gradients.negative_offsets.add_(pulls.negative_offsets)
-    return values.sum(), gradients
+    return values, gradients
 
 
 def _row_values(tile: Operands, problem: Problem) -> Tensor:

@@ -7,7 +7,7 @@ import typer
 
 from unbraid._errors import InputError
 from unbraid._version import __version__
-from unbraid.cli import flags
+from unbraid.cli import cpc_flags, flags, words_flags
 from unbraid.cli.flags import Force, Seed, Steps
 from unbraid.cli.terminal import plain_messages
 
@@ -17,6 +17,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(cpc_flags.app, name="cpc")
+app.add_typer(words_flags.app, name="words")
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,7 +40,7 @@ def _options(
 @app.command()
 def fit(
     files: flags.Files,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    output: flags.Folder,
     n_components: Annotated[
         str, typer.Option("--n-components", "-n", help="The number of factors, or auto.")
     ] = "auto",
@@ -53,18 +55,17 @@ def fit(
         str | None, typer.Option(help="A column to leave out of training, and colour plots by.")
     ] = None,
     steps: Steps = None,
-    loss: Annotated[str, typer.Option(help="infonce, nce, scl or nwj.")] = "infonce",
+    loss: flags.Loss = "infonce",
     beta: Annotated[str, typer.Option(help="The exponent of the distance, or auto.")] = "auto",
     box: Annotated[bool, typer.Option("--box", help="Keep the factors within a box.")] = False,
     encoder: Annotated[
         str, typer.Option(help="auto or paper for tables; auto, kitti or resnet18 for frames.")
     ] = "auto",
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    batch_size: flags.BatchSize = None,
+    device: flags.Device = "auto",
     seed: Seed = 0,
     format: Annotated[str, typer.Option(help="Of the factors: csv, parquet or npy.")] = "csv",
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with a fit that was stopped.")
-    ] = False,
+    resume: flags.Resume = False,
     force: Force = False,
     key: flags.Key = None,
     lengths: flags.Lengths = None,
@@ -90,6 +91,7 @@ def fit(
             "window": window,
             "encoder": encoder,
             "max_steps": steps or "auto",
+            "batch_size": batch_size or "auto",
             "missing": request.missing,
             "device": device,
             "random_state": seed,
@@ -102,7 +104,7 @@ def fit(
 @app.command()
 def inspect(
     files: flags.Files,
-    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    as_json: flags.Json = False,
     key: flags.Key = None,
     lengths: flags.Lengths = None,
     columns: flags.Columns = None,
@@ -205,12 +207,45 @@ def evaluate(
 
 
 @app.command()
+def mi(
+    file: Annotated[Path, typer.Argument(help="A table with a row for each sample.")],
+    x: Annotated[list[str], typer.Option("--x", help="One side's columns, by name or pattern.")],
+    y: Annotated[list[str], typer.Option("--y", help="The other side's.")],
+    bound: Annotated[str, typer.Option(help="infonce, nwj, dv (MINE) or nce.")] = "infonce",
+    time_series: Annotated[
+        bool | None,
+        typer.Option(
+            "--time-series/--independent",
+            help="Split the rows in blocks, or at random.",
+            show_default="by their correlation",
+        ),
+    ] = None,
+    steps: Steps = None,
+    device: flags.Device = "auto",
+    seed: Seed = 0,
+    as_json: flags.Json = False,
+    key: flags.Key = None,
+) -> None:
+    """Estimate the mutual information between two sets of columns, with its standard error."""
+    with plain_messages():
+        from unbraid.cli.mi import run
+        from unbraid.io.request import Request
+
+        request = Request(key, in_order=False, scoring=True, text_as_classes=True)
+        options = {"bound": bound, "max_steps": steps or "auto", "device": device}
+        order = {"time_series": "auto" if time_series is None else time_series}
+        run(
+            file, {"--x": x, "--y": y}, request, {**options, **order, "random_state": seed}, as_json
+        )
+
+
+@app.command()
 def reproduce(
     name: Annotated[
         str,
         typer.Argument(
             help="table1 (with S1), table2 (with S2), table3, table4, table-s3, figure2, "
-            "figure-s1, figure3 or ablation."
+            "figure-s1, figure3, ablation; cpc-digits, -timit, -watch, -fashion, -text or -minigrid."
         ),
     ],
     output: Annotated[
@@ -238,7 +273,7 @@ def reproduce(
     data: Annotated[
         Path | None,
         typer.Option(
-            help="KITTI Masks for table3; a folder in 3DIdent's layout for table4.",
+            help="KITTI Masks for table3; 3DIdent's layout for table4; the data's folder for cpc.",
             show_default="fetched for table3; a rendered stand-in for table4",
         ),
     ] = None,
@@ -246,7 +281,7 @@ def reproduce(
         bool, typer.Option("--download", help="Fetch the official data into the cache.")
     ] = False,
 ) -> None:
-    """Reproduce a table or figure of Matthes et al. 2023, beside its published scores."""
+    """Reproduce a table or figure of Matthes et al. 2023, or run a small experiment with CPC."""
     with plain_messages():
         from unbraid.cli.reproduce import run
 

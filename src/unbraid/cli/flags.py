@@ -46,6 +46,18 @@ Size = Annotated[
 Gray = Annotated[
     bool, typer.Option("--gray", help="Read videos and images in gray.", rich_help_panel=_PANEL)
 ]
+Encoding = Annotated[
+    str | None, _reading("Of text, such as cp1251.", show_default="Unicode or Latin-1")
+]
+Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
+Loss = Annotated[str, typer.Option(help="infonce, nce, scl or nwj.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1, ...")]
+BatchSize = Annotated[
+    int | None,
+    typer.Option(min=2, help="Over all processes together.", show_default="from the data"),
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on with a fit that was stopped.")]
+Json = Annotated[bool, typer.Option("--json", help="Print it as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Steps = Annotated[

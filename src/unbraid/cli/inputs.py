@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unbraid._checks import quoted
+from unbraid._checks import quoted, row_chunks
 from unbraid._errors import InputError
 from unbraid._frames import Chain, Frames, Recording
 from unbraid.cli.terminal import tell
 from unbraid.io.reading import read_tables
 from unbraid.io.request import Request
+from unbraid.io.spool import joined, stacked
 from unbraid.io.table import Table
 
 
@@ -30,22 +31,25 @@ class Recordings:
 
     def __init__(self, tables: Sequence[Table], names: Sequence[str] | None) -> None:
         starts = np.cumsum([0, *(len(table.values) for table in tables)])
-        order = np.concatenate([s + t.timeline.order for s, t in zip(starts, tables, strict=False)])
-        self._order = slice(None) if (np.diff(order) > 0).all() else order
+        self._order: np.ndarray | slice = slice(None)
+        if any(table.timeline.is_gathered for table in tables):
+            lines = (table.timeline for table in tables)
+            orders = (one.order if one.is_gathered else np.arange(len(one.starts)) for one in lines)
+            self._order = np.concatenate([s + o for s, o in zip(starts, orders, strict=False)])
         self._names, self._tables, self._starts = names, tables, starts
         parts = [table.values for table in tables]
         self.values: Recording
         if parts[0].ndim == 2:
             self.values = self.arranged(parts)
         else:
-            self.values = Frames(parts[0] if len(parts) == 1 else Chain(parts), order)
+            self.values = Frames(parts[0] if len(parts) == 1 else Chain(parts))[self._order]
         self.lengths = [length for table in tables for length in table.timeline.lengths]
 
     def arranged(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """From something with a row for each row of each file. One file is not copied."""
         if len({part.dtype.kind in "biuf" for part in parts}) > 1:
             parts = [part.astype(str) for part in parts]
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[self._order]
+        return joined(parts)[self._order]
 
     def in_file_order(self, factors: np.ndarray) -> np.ndarray:
         return factors if isinstance(self._order, slice) else factors[np.argsort(self._order)]
@@ -67,7 +71,13 @@ class Recordings:
         """X and lengths, without the recordings that have fewer rows than ``shortest``."""
         lengths, values = np.array(self.lengths), self.values
         if lengths.min() < shortest <= lengths.max():  # if all are, the estimator says so
-            values = values[np.repeat(lengths >= shortest, lengths)]
+            kept = np.repeat(lengths >= shortest, lengths)
+            if isinstance(values, Frames):
+                values = values[kept]
+            else:
+                values = stacked(
+                    self.values[rows][kept[rows]] for rows in row_chunks(*values.shape)
+                )
             lengths = lengths[lengths >= shortest]
         if self._names is not None:
             values = pd.DataFrame(values, columns=list(self._names), copy=False)

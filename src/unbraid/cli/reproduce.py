@@ -80,5 +80,7 @@ def _run_cells(cells: Sequence[Cell], n_wanted: int, store: sweep.Store, jobs: i
     jobs = min(jobs or min(cpu_count(), MOST_JOBS), len(cells))
     tell("running", f"{len(cells)} cells, {jobs} at a time. If stopped, the same command resumes.")
     for number, (cell, result) in enumerate(sweep.run_all(cells, store, jobs), start=1):
-        outcome = result.get("diverged") or f"MCC {result['mcc']:.2f}, R2 {result['r2']:.2f}"
+        outcome = result.get("diverged", "done")
+        if "mcc" in result:
+            outcome = f"MCC {result['mcc']:.2f}, R2 {result['r2']:.2f}"
         tell(f"{number}/{len(cells)}", f"{cell.name}: {outcome}, {result['seconds']:.0f} s")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,19 @@ import numpy as np
 import torch
 import typer
 
+from unbraid import _ranks
 from unbraid._checks import row_chunks
-from unbraid._errors import DivergenceError, InputError
+from unbraid._errors import DivergenceError, InputError, LostRank
 from unbraid._version import __version__
 from unbraid.cli.inputs import Recordings
 from unbraid.cli.outputs import CHECKPOINT, SUMMARY
 from unbraid.cli.summary import read_summary
-from unbraid.cli.terminal import tell
+from unbraid.cli.terminal import show, tell
+from unbraid.cli.world import check_alike
 from unbraid.training import Checkpoint
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
-_ONCE_FIXED = {"encoder": "auto"}  # settings that earlier runs did not record
+_ONCE_FIXED = {"encoder": "auto", "batch_size": "auto"}  # settings that earlier runs did not record
 _CALLED = {
     "n_components": "-n",
     "max_steps": "--steps",
@@ -38,8 +40,36 @@ def identify(data: Recordings, channels: list[str], settings: dict[str, Any]) ->
     digest = hashlib.sha256(json.dumps([channels, data.lengths, data.values.shape]).encode())
     for rows in row_chunks(*data.values.shape):
         digest.update(np.ascontiguousarray(data.values[rows], np.float64).data)
-    identity = {"data": digest.hexdigest(), "version": __version__, **settings}
-    return json.loads(json.dumps(identity))
+    return identity(digest.hexdigest(), settings)
+
+
+def identity(digest: str, settings: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps({"data": digest, "version": __version__, **settings}))
+
+
+def start(
+    folder: Path, written: Sequence[str], identity: dict[str, Any], force: bool, resume: bool
+) -> Checkpoint | None:
+    """None if the fit is finished already. Of several ranks, only the first looks at the folder."""
+    check_alike(identity)
+    checkpoint = _start(folder, written, identity, force, resume) if _ranks.is_first() else None
+    checkpoint = _ranks.agreed(checkpoint)
+    if checkpoint is not None:
+        checkpoint.is_writer = _ranks.is_first()
+    return checkpoint
+
+
+def _start(
+    folder: Path, written: Sequence[str], identity: dict[str, Any], force: bool, resume: bool
+) -> Checkpoint | None:
+    checkpoint = take_up(folder, identity) if resume else None
+    if resume and checkpoint is None:
+        if not force and any((folder / name).exists() for name in written):
+            check_finished(folder, identity)
+            show(f"The fit in {folder} is finished already; --force would do it again.")
+            return None
+        tell("note", f"{folder} has no checkpoint, so the fit starts from the beginning.")
+    return checkpoint or begin(folder, identity)
 
 
 def take_up(folder: Path, identity: dict[str, Any]) -> Checkpoint | None:
@@ -70,7 +100,7 @@ def _check_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> N
     changes = [
         "the data has changed"
         if name == "data"
-        else f"{_CALLED.get(name, '--' + name)} was {earlier.get(name)}, not {value}"
+        else f"{_CALLED.get(name, '--' + name.replace('_', '-'))} was {earlier.get(name)}, not {value}"
         for name, value in now.items()
         if earlier.get(name, _ONCE_FIXED.get(name)) != value
     ]
@@ -84,6 +114,9 @@ def _check_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> N
 @contextmanager
 def kept(checkpoint: Checkpoint) -> Iterator[None]:
     """Around a fit and the writing of its results. Ctrl-C, or a scheduler's SIGTERM, saves."""
+    if not checkpoint.is_writer:
+        yield
+        return
     folder = checkpoint.path.parent
     was_there = folder.exists()
     try:
@@ -95,7 +128,7 @@ def kept(checkpoint: Checkpoint) -> Iterator[None]:
         checkpoint.save()
         tell("stopped", f"Saved {checkpoint.path}. The same command with --resume goes on.")
         raise typer.Exit(INTERRUPTED) from None
-    except OSError:
+    except (OSError, LostRank):
         with suppress(OSError):
             checkpoint.save()
         if checkpoint.path.exists():

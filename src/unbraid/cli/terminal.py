@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from unbraid._errors import DivergenceError, InputError, UnbraidWarning
+from unbraid._errors import DivergenceError, InputError, LostRank, UnbraidWarning
+from unbraid.cli.world import rank
 
 if TYPE_CHECKING:
     from unbraid.training import Progress
@@ -19,11 +20,15 @@ SECONDS_BETWEEN_LINES = 5.0
 
 def tell(kind: str, message: object) -> None:
     """On standard error, and with no control codes that a file's text may have brought along."""
+    if kind != "error" and rank():  # the first speaks for all
+        return
     print(f"{kind}: {_harmless(str(message))}", file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
     """On standard output, whatever characters that can take."""
+    if rank():
+        return
     encoding = sys.stdout.encoding or "utf-8"
     print(_harmless(text).encode(encoding, "replace").decode(encoding))
 
@@ -40,7 +45,7 @@ def plain_messages() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: tell("warning", message)
         try:
             yield
-        except (InputError, DivergenceError) as error:
+        except (InputError, DivergenceError, LostRank) as error:
             tell("error", error)
             raise typer.Exit(1) from None
         except OSError as error:
@@ -74,7 +79,7 @@ def recorded_warnings() -> Iterator[list[str]]:
 def progress_display() -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal; elsewhere a line for each stage and every few seconds."""
     describe = _Describer()
-    if not sys.stderr.isatty():
+    if rank() or not sys.stderr.isatty():
         last_time, last_stage = 0.0, ""
 
         def print_line(progress: "Progress") -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from unbraid._errors import InputError
 from unbraid._frames import describe
-from unbraid._load import load
+from unbraid._load import load_as
 from unbraid.cli.inputs import Recordings, blaming, read_inputs
 from unbraid.cli.outputs import MODEL, SUMMARY, check_file
 from unbraid.cli.summary import read_summary
@@ -34,7 +34,7 @@ def run(
         raise InputError(f"{output}: the name of the output must end in .{', .'.join(FORMATS)}.")
     model_path = source / MODEL if source.is_dir() else source
     check_file(output, [*files, model_path], force)
-    model = load(model_path)
+    model = load_as("ContrastiveICA", model_path)
     if not model.shared_:
         tell("note", "The model has two modalities. Files are taken to be of the first.")
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None

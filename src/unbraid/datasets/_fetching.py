@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from unbraid._errors import InputError
+from unbraid.io.folders import Location
 
-Location = str | os.PathLike[str]
 _PATIENCE = 60  # seconds of silence from the server
 
 

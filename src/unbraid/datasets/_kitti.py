@@ -9,7 +9,7 @@ from unbraid._checks import check_finite, check_lengths
 from unbraid._errors import InputError
 from unbraid.datasets import _mots
 from unbraid.datasets._fetching import Location, cache_folder, fetch
-from unbraid.io.images import natural_order
+from unbraid.io.folders import natural_order
 from unbraid.io.numpy_files import read_arrays
 from unbraid.io.pickles import read_lists_of_arrays
 

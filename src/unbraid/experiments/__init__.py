@@ -1,6 +1,20 @@
-"""The paper's tables and figures, behind ``unbraid reproduce``. Private."""
+"""The paper's tables and figures, and CPC's experiments, behind ``unbraid reproduce``. Private."""
 
-from unbraid.experiments import ablation, figure2, figure3, table1, table2, table3, table4, table_s3
+from functools import partial
+
+from unbraid.experiments import (
+    ablation,
+    cpc_data,
+    cpc_minigrid,
+    cpc_probes,
+    figure2,
+    figure3,
+    table1,
+    table2,
+    table3,
+    table4,
+    table_s3,
+)
 from unbraid.experiments.cells import Experiment
 from unbraid.experiments.frame_cells import ident_source, kitti_source
 
@@ -14,6 +28,13 @@ EXPERIMENTS = {
     "figure-s1": Experiment(figure2.plan_s1, figure2.report),
     "figure3": Experiment(figure3.plan, figure3.report),
     "ablation": Experiment(ablation.plan, ablation.report),
+    **{
+        f"cpc-{name}": Experiment(
+            partial(cpc_probes.plan, name), cpc_probes.report, partial(cpc_data.source, name)
+        )
+        for name in cpc_data.LAYOUTS
+    },
+    "cpc-minigrid": Experiment(cpc_minigrid.plan, cpc_minigrid.report),
 }
 # These are written together with the table of the same runs.
 ALIASES = {"table-s1": "table1", "table-s2": "table2"}

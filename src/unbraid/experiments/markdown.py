@@ -64,6 +64,6 @@ def conditions(finished: Finished) -> str:
             " trained for over half of the steps, with stretched"
             " steps and a normalised gradient."
         )
-    if cells[0].source.name:
+    if type(cells[0]) is not Cell:  # its data is not drawn
         return text + "\n"
     return text + " The paper's sigmas are unpublished, so any comparison is indicative.\n"

@@ -12,9 +12,9 @@ from unbraid.datasets import Mixing, Process
 from unbraid.experiments.cells import DEFAULT, ORIGINAL_SCL, Cell
 from unbraid.ica import ContrastiveICA, _axes
 from unbraid.ica._encoders import build_encoders, choose_architecture
-from unbraid.ica._steadying import STEADY
 from unbraid.losses import DeltaLoss
 from unbraid.losses._module import learned_contrast
+from unbraid.losses._steadying import STEADY
 from unbraid.nn import Head
 from unbraid.sampling import Joined
 from unbraid.training import Adam, Optimiser, Soap, Stage, Together, Trainer, plain_torch

@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ import torch
 from unbraid._errors import DivergenceError
 from unbraid._version import __version__
 from unbraid.datasets import Mixing, Process, scenario
+from unbraid.experiments import cpc_minigrid, cpc_probes
 from unbraid.experiments.cells import Cell, Result
 from unbraid.experiments.frame_cells import FrameCell
 from unbraid.experiments.frame_running import run_on_frames
@@ -23,7 +26,13 @@ MAP_SIZE = 40
 def run_cell(cell: Cell) -> Result:
     start = time.perf_counter()
     try:
-        result = run_on_frames(cell) if isinstance(cell, FrameCell) else _run_on_planted(cell)
+        runners: dict[type, Callable[[Any], Result]] = {
+            Cell: _run_on_planted,
+            FrameCell: run_on_frames,
+            cpc_probes.CpcCell: cpc_probes.run,
+            cpc_minigrid.AgentCell: cpc_minigrid.run,
+        }
+        result = runners[type(cell)](cell)
     except DivergenceError as error:
         result = {"diverged": str(error).partition(".")[0]}
     return result | {

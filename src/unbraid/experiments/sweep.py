@@ -111,7 +111,8 @@ def _read(path: Path) -> Any:
 def _checked(path: Path, result: Any) -> Result:
     if not isinstance(result, dict) or "peak_mb" not in result:
         raise _unusable(path, "it does not hold a cell's result")
-    needed = ["seconds", "threads", *([] if "diverged" in result else ["mcc", "r2"])]
+    has_other_scores = result.keys() & {"diverged", "probes", "curve"}
+    needed = ["seconds", "threads", *([] if has_other_scores else ["mcc", "r2"])]
     if wrong := [key for key in needed if not isinstance(result.get(key), int | float)]:
         raise _unusable(path, f"it has no number for {quoted(wrong)}")
     return result

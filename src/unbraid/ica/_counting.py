@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from unbraid._ranks import agreed
 from unbraid.ica import _axes
 from unbraid.ica._encoders import build_encoders, choose_architecture
 from unbraid.ica._fit import Side, make_objective
@@ -42,7 +43,7 @@ def count_factors(
     watch: Watch,
 ) -> int:
     """At least 1, so that even noise has a model to diagnose."""
-    whitened = [_with_rank(side) for side in sides]
+    whitened = agreed([_with_rank(side) for side in sides])
     frontends, rank = [one for one, _ in whitened], min(rank for _, rank in whitened)
     if rank <= 1:
         return 1
@@ -63,7 +64,7 @@ def count_factors(
 
     for width in (min(width, rank) for width in WIDTHS):
         wide = survey(width)
-        fewest, most = (max(1, _count(wide, share)) for share in (SURELY_NEW, PERHAPS_NEW))
+        fewest, most = agreed([max(1, _count(wide, share)) for share in (SURELY_NEW, PERHAPS_NEW)])
         if fewest <= width - SPARE or width == rank:
             break
     else:
@@ -73,7 +74,7 @@ def count_factors(
     # One without any must lie flat, so it shows whether the wide one holds something more.
     for count in range(fewest, most):
         seen, first, second = map(np.hstack, zip(survey(count), wide, strict=True))
-        if most_novel(seen, (first, second), count) < LACKING:
+        if agreed(most_novel(seen, (first, second), count)) < LACKING:
             return count
     return most
 

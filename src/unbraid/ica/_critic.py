@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unbraid import _ranks
 from unbraid._checks import row_chunks
 from unbraid.ica._frame_frontend import AnyInputs
 from unbraid.losses import DeltaLoss
@@ -15,6 +16,7 @@ from unbraid.losses._equations import infonce
 from unbraid.losses._module import learned_contrast
 from unbraid.nn import Head
 from unbraid.sampling import Batch
+from unbraid.training import sent
 
 # Bits are measured among at most this many pairs, so they cannot pass its logarithm, 12.
 SCORED_PAIRS = 4096
@@ -55,6 +57,10 @@ class Critic(nn.Module):
     def forward(self, inputs: Tensor, side: int) -> Tensor:
         return self.head(side)(self.encoders[0 if self.shared else side](inputs))
 
+    def encode(self, inputs: AnyInputs, rows: np.ndarray, side: int) -> Tensor:
+        """For training."""
+        return _ranks.in_shares(lambda some: self(inputs(some), side), rows)
+
     @torch.no_grad()
     def embed(self, inputs: AnyInputs, rows: np.ndarray, side: int) -> Tensor:
         """Without dropout, batch statistics or gradients."""
@@ -62,8 +68,12 @@ class Critic(nn.Module):
         self.eval()
         # Small chunks keep the hidden layers in cache.
         least_width = 2048 if len(inputs.shape) == 1 else 2**22 // FRAMES_AT_ONCE
-        chunks = row_chunks(len(rows), max(inputs.width, least_width))
-        z = torch.cat([self(inputs(rows[chunk]), side) for chunk in chunks])
+
+        def in_chunks(some: np.ndarray) -> Tensor:
+            chunks = row_chunks(len(some), max(inputs.width, least_width))
+            return torch.cat([self(inputs(some[chunk]), side) for chunk in chunks])
+
+        z = _ranks.in_shares(in_chunks, rows)
         self.train(was_training)
         return z
 
@@ -112,5 +122,5 @@ def gaussian_bits(
 
 def within(delta: Contrast, batch: Batch, window: int) -> Contrast:
     excluded, count = batch.not_negatives(window)
-    excluded_here = torch.from_numpy(excluded).to(delta.z.device)
-    return delta._replace(excluded=excluded_here, n_negative_pairs=count)
+    delta = delta._replace(on_all_ranks=_ranks.are_together())
+    return delta._replace(excluded=sent(excluded, delta.z.device), n_negative_pairs=count)

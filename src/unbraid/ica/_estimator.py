@@ -270,7 +270,8 @@ class ContrastiveICA(_Transforms, _Containers, BaseEstimator):  # type: ignore[m
         outputs = []
         for part, table in zip(parts.values(), self._tables(parts, number), strict=True):
             recordings = _recordings.split([table], lengths)
-            factors = self._model.transform(_gaps.pieces(recordings), number)
+            pieces = _gaps.pieces(recordings) if allows_gaps(self.missing) else recordings
+            factors = self._model.transform(pieces, number)
             outputs.append(_Containers.transform(self, part, _gaps.with_gaps(factors, table)))
         return outputs if _recordings.is_several(X) else outputs[0]
 

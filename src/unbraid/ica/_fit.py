@@ -11,6 +11,7 @@ import torch
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid._frames import Recording
+from unbraid._ranks import agreed
 from unbraid.ica import _axes
 from unbraid.ica._critic import Critic
 from unbraid.ica._encoders import build_encoders, check_encoder, choose_architecture
@@ -67,7 +68,7 @@ def fit_model(
 ) -> Fit:
     """``sides`` holds one modality, or two whose rows the pairs count one after the other."""
     preset = settings.encoder if isinstance(settings.encoder, str) else None
-    frontends = [_prepared(side, settings, preset) for side in sides]
+    frontends = agreed([_prepared(side, settings, preset) for side in sides])
     objective = make_objective(settings, sides, frontends, pairs, device, rng)
     inputs = objective.sides
     seed = int(rng.integers(2**63))

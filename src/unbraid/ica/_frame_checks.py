@@ -9,6 +9,8 @@ import numpy as np
 from unbraid._checks import as_real_array
 from unbraid._errors import InputError
 from unbraid._frames import MOST_COLOURS, Frames, Recording, check_frames_shape, describe
+from unbraid.io.hdf5 import mapped
+from unbraid.io.spool import is_large
 
 _SMALLEST_SIDE, _LONGEST_ASPECT = 8, 8
 _MOST_BANDS = 4 * MOST_COLOURS
@@ -22,8 +24,11 @@ def as_recording(data: Any, name: str) -> Recording:
         check_frames_shape(name, data.shape)
         return data
     kind = getattr(getattr(data, "dtype", None), "kind", "O")
-    on_disk = not isinstance(data, np.ndarray) and kind in "biuf" and len(data.shape) > 2
-    array = data if on_disk and not hasattr(data, "dims") else as_real_array(data, name)
+    is_labelled = hasattr(data, "coords")  # xarray's, which is indexed in its own way
+    on_disk = not isinstance(data, np.ndarray) and kind in "biuf" and not is_labelled
+    if on_disk and len(data.shape) == 2 and is_large(*data.shape) and not hasattr(data, "toarray"):
+        return mapped(data)
+    array = data if on_disk and len(data.shape) > 2 else as_real_array(data, name)
     if len(array.shape) < 3:
         return array
     check_frames_shape(name, tuple(array.shape))

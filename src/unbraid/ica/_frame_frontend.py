@@ -15,6 +15,7 @@ from unbraid._checks import row_chunks
 from unbraid._frames import Recording
 from unbraid.ica._frontend import MOST_DIRECTIONS, Frontend, Inputs, whitening_projection
 from unbraid.sampling import Joined, window_rows
+from unbraid.training import sent
 
 FAST_PIXELS = 128**2  # the most that the fast encoder is given
 THUMBNAIL_PIXELS = 32**2  # and the linear baseline
@@ -126,7 +127,7 @@ class FrameInputs:
             windows = self.frontend.standardised(self.data, rows - self.start)
         else:
             windows = self.kept[window_rows(rows - self.start, self.frontend.window)]
-        return self.frontend.project(windows.to(self.device, self.dtype))
+        return self.frontend.project(sent(windows, self.device).to(self.dtype))
 
     @property
     def shape(self) -> tuple[int, ...]:

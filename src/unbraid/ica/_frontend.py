@@ -13,6 +13,7 @@ from unbraid._checks import row_chunks
 from unbraid._frames import Recording
 from unbraid.nn import Straightener
 from unbraid.sampling import Joined, window_rows
+from unbraid.training import sent
 
 # Directions with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
@@ -39,8 +40,8 @@ class Inputs:
     start: int = 0  # the row that the table begins with
 
     def __call__(self, rows: np.ndarray) -> Tensor:
-        places = torch.from_numpy(window_rows(rows - self.start, self.window).ravel())
-        return self.table.index_select(0, places.to(self.table.device)).view(len(rows), -1)
+        places = sent(window_rows(rows - self.start, self.window).ravel(), self.device)
+        return self.table.index_select(0, places).view(len(rows), -1)
 
     @property
     def width(self) -> int:

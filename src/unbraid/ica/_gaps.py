@@ -1,11 +1,12 @@
 """missing="gap": a row that has a NaN breaks its recording in two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from unbraid._checks import row_chunks
 from unbraid._frames import Recording
+from unbraid.io.spool import stacked
 
 
 def complete_rows(table: Recording) -> np.ndarray:
@@ -28,6 +29,13 @@ def with_gaps(factors: np.ndarray, table: Recording) -> np.ndarray:
     """The factors of a table's complete rows, spread over all its rows."""
     if len(factors) == len(table):
         return factors
-    spread = np.full((len(table), factors.shape[1]), np.nan, factors.dtype)
-    spread[complete_rows(table)] = factors
-    return spread
+
+    def spread() -> Iterator[np.ndarray]:
+        rest = factors
+        for rows in row_chunks(*table.shape):
+            complete = complete_rows(table[rows])
+            piece = np.full((len(complete), factors.shape[1]), np.nan, factors.dtype)
+            piece[complete], rest = np.split(rest, [complete.sum()])
+            yield piece
+
+    return stacked(spread())

@@ -15,12 +15,14 @@ from unbraid.ica._critic import FRAMES_AT_ONCE, SCORED_PAIRS, Critic
 from unbraid.ica._encoders import Architecture, build_encoders, check_architectures
 from unbraid.ica._frame_frontend import AnyFrontend, FrameFrontend
 from unbraid.ica._frontend import Frontend
+from unbraid.io.spool import stacked
 from unbraid.losses import DeltaLoss
 from unbraid.sampling import Joined, Pairs
 from unbraid.training import plain_torch
 
 CHUNK_ROWS = 1024
 _CHUNK_CELLS = 2**23
+_CHUNKS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -51,20 +53,22 @@ class FactorModel:
     def transform(
         self, recordings: Sequence[Recording], side: int = 0, chunk_rows: int = CHUNK_ROWS
     ) -> np.ndarray:
-        """The factors of all rows, end to end."""
+        """The factors of all rows, end to end; if they are many, in a temporary file."""
         data = Joined(recordings)
-        factors = self.embed(data, np.arange(len(data)), side, chunk_rows).numpy()
-        with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(factors), chunk_rows):
-                chunk = factors[start : start + chunk_rows]
-                chunk[:] = np.einsum("ij,jk->ik", chunk - self.centre, self.readout)
-        lost = np.flatnonzero(~np.isfinite(factors).all(1))
-        if len(lost):
-            raise InputError(
-                f"Row {lost[0]} lies so far outside the training data that its factors overflow. "
-                "Check the units, and look for a placeholder such as 1e38."
-            )
-        return factors
+
+        def piece(start: int) -> np.ndarray:
+            rows = np.arange(start, min(start + _CHUNKS_AT_ONCE * chunk_rows, len(data)))
+            z = self.embed(data, rows, side, chunk_rows).numpy()
+            with np.errstate(over="ignore", invalid="ignore"):
+                factors = np.einsum("ij,jk->ik", z - self.centre, self.readout).astype(np.float32)
+            if len(lost := rows[~np.isfinite(factors).all(1)]):
+                raise InputError(
+                    f"Row {lost[0]} lies so far outside the training data that its factors "
+                    "overflow. Check the units, and look for a placeholder such as 1e38."
+                )
+            return factors
+
+        return stacked(map(piece, range(0, max(1, len(data)), _CHUNKS_AT_ONCE * chunk_rows)))
 
     @plain_torch()
     def score(self, recordings: Sequence[Recording], pairs: Pairs) -> float:

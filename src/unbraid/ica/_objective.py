@@ -8,12 +8,13 @@ from typing import cast
 import numpy as np
 from torch import Tensor, nn
 
+from unbraid import _ranks
 from unbraid.ica._axes import Halves, correlations, slow_directions
 from unbraid.ica._critic import SCORED_PAIRS, Critic, gaussian_bits, within
 from unbraid.ica._frame_frontend import AnyInputs
-from unbraid.ica._steadying import STEADY, TEMPERING, sharpness
 from unbraid.ica._unfolding import whitened_contrast
 from unbraid.losses._equations import EQUATIONS
+from unbraid.losses._steadying import STEADY, TEMPERING, sharpness
 from unbraid.nn import KeypointEncoder
 from unbraid.sampling import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
 from unbraid.training import State, diverged
@@ -87,7 +88,7 @@ class Objective:
         held_out, seen = (
             critic.bits(*self.embed(critic, b), b) for b in (self.held_out, self.seen)
         )
-        self.close = self.close or held_out > math.log2(self.batch_size) / 2
+        self.close = _ranks.agreed(self.close or held_out > math.log2(self.batch_size) / 2)
         return held_out, seen
 
     def losses(self, critic: Critic, frozen: bool, tempered: bool) -> Iterator[Tensor]:
@@ -102,13 +103,14 @@ class Objective:
                 z, z_tilde = self.embed(critic, batch)
             elif self.prefers_plain:
                 encoder = cast(KeypointEncoder, critic.encoders[0])
-                pooled = encoder.pool(self.sides[0](np.concatenate(batch)))
+                rows = np.concatenate(batch)
+                pooled = _ranks.in_shares(lambda some: encoder.pool(self.sides[0](some)), rows)
                 z, z_tilde = critic.head(0)(encoder.read(pooled)).chunk(2)
                 penalty = PLAINNESS * encoder.mixedness(pooled)
             elif critic.shared:
-                z, z_tilde = critic(self.sides[0](np.concatenate(batch)), 0).chunk(2)
+                z, z_tilde = critic.encode(self.sides[0], np.concatenate(batch), 0).chunk(2)
             else:
-                z, z_tilde = (critic(self.sides[side](batch[side]), side) for side in (0, 1))
+                z, z_tilde = (critic.encode(self.sides[at], batch[at], at) for at in (0, 1))
             delta = critic.contrast(z, z_tilde, batch)
             loss = equation(delta) + penalty
             return loss + TEMPERING * sharpness(delta) if tempered and self.close else loss
@@ -118,7 +120,8 @@ class Objective:
     def unfolding_losses(self, critic: Critic) -> Iterator[Tensor]:
         critic.train()
         for batch in uniform_batches(self.training, self.batch_size, self.rng):
-            delta = whitened_contrast(*critic(self.sides[0](np.concatenate(batch)), 0).chunk(2))
+            halves = critic.encode(self.sides[0], np.concatenate(batch), 0).chunk(2)
+            delta = whitened_contrast(*halves)
             yield EQUATIONS["infonce"](within(delta, batch, critic.window))
 
     def evaluate_as_gaussian(self, critic: Critic) -> tuple[float, float]:
@@ -140,7 +143,8 @@ class Objective:
                 z = critic.embed(self.sides[0], pool.first, side=0)
                 z_tilde = z.lerp(z_tilde, critic.stretch)
             assert critic.criterion.log_scale is not None
-            return (z_tilde * critic.criterion.log_scale.detach().exp()).cpu().numpy()
+            scales = _ranks.agreed(critic.criterion.log_scale.detach().exp().cpu().numpy())
+            return z_tilde.cpu().numpy() * scales
 
         # Batch norm would take its statistics from the neighbourhood instead of the data.
         normed = any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in critic.modules())

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._kernels import Reduction
+from unbraid._ranks import agree_on, agreed
 from unbraid.ica import _axes, _straighten
 from unbraid.ica._critic import Critic
 from unbraid.ica._objective import Objective
@@ -161,7 +162,7 @@ class Recipe:
         """A wrong exponent can hold two axes at an angle, which only a good embedding shows."""
         if critic.box or "alignment" in self.settings.without or self._stays_plain(critic):
             return
-        if _axes.is_misaligned(*self.objective.halves(critic)):
+        if agreed(_axes.is_misaligned(*self.objective.halves(critic))):
             self._turn(critic, self.settings.loss)
             if self.settings.max_steps is None:
                 steps = int(MENDING_SHARE * self.trainer.total)
@@ -207,7 +208,7 @@ class Recipe:
         blend outputs that are each a row, a column or a look."""
         if self.objective.prefers_plain:
             dependence = _axes.step_dependence(*self.objective.halves(critic))
-            self.objective.prefers_plain = dependence > DEPENDENT
+            self.objective.prefers_plain = agreed(dependence > DEPENDENT)
         return self.objective.prefers_plain
 
     def _start(self, encoders: Sequence[nn.Module], width: int | None = None) -> Critic:
@@ -247,11 +248,7 @@ class Recipe:
         Returns the best try, and whether the network overfits without regularisation.
         """
         start, tries = deepcopy(critic.state_dict()), []
-        pace = (
-            1.0
-            if isinstance(critic.encoders[0], FastEncoder)
-            else OTHER_ENCODERS_RATE
-        )
+        pace = 1.0 if isinstance(critic.encoders[0], FastEncoder) else OTHER_ENCODERS_RATE
         pace *= min(1, 10 / self.settings.n_components)  # more factors give noisier gradients
         steps, every = int(share * self._left(0)), self.check_every
         for rate, decay in LADDER:
@@ -297,7 +294,7 @@ class Recipe:
         betas = _axes.likeliest_betas(_axes.inner_steps(*self.objective.halves(critic)))
         if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
             betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
-        self._restart_criterion(critic, loss, betas)
+        self._restart_criterion(critic, loss, agreed(betas))
 
     def _blank_criterion(self, loss: str, betas: np.ndarray) -> DeltaLoss:
         return DeltaLoss(
@@ -312,12 +309,13 @@ class Recipe:
     @torch.no_grad()
     def _restart_criterion(self, critic: Critic, loss: str, betas: np.ndarray) -> None:
         """Flat offsets, with the stretch, the scales and the c that suit the embedding as it is."""
+        agree_on(critic)
         criterion = critic.criterion = self._blank_criterion(loss, betas)
         for network in (criterion.alpha, criterion.alpha_tilde):
             if network is not None:
                 network.last.weight.zero_()
         first, second = self.objective.halves(critic)
-        stretch = stretch_factors(first, second, self.objective.pool_size, loss)
+        stretch = agreed(stretch_factors(first, second, self.objective.pool_size, loss))
         critic.stretch = None
         if stretch.max() > 1 and "stretching" not in self.settings.without:
             critic.stretch = torch.tensor(stretch).float().to(self.objective.device)

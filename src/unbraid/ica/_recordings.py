@@ -17,11 +17,13 @@ from unbraid._errors import InputError, UnbraidWarning
 from unbraid._frames import Frames, Recording, check_finite_frames
 from unbraid._limits import check_channels, check_window
 from unbraid.ica import _frame_checks, _gaps
-from unbraid.ica._frontend import Frontend
+from unbraid.ica._frontend import MOST_DIRECTIONS, Frontend
 from unbraid.sampling import Pairs
 
 FEWEST_PAIRS = 8
 FEW_PAIRS = 200
+MOST_ROWS, MOST_CELLS = 2**21, 2**26  # that are trained on; cells of the encoder's input
+EXCERPT_BLOCKS = 64
 _FILL_IN = 'Fill such values in; or, with missing="gap", a NaN breaks the recording there.'
 _CALLER = 5  # the stack level of the code that called `fit`
 
@@ -142,7 +144,25 @@ def pairs_in_time(
             f"No {lag[0] + window} rows in a row are free of missing values, and a pair takes that "
             "many. Leave out the channels that have the most, or lower lag and window."
         )
+    if recordings[0].ndim == 2:
+        width = min(window * recordings[0].shape[1], MOST_DIRECTIONS)
+        recordings = excerpt(recordings, min(MOST_ROWS, MOST_CELLS // width), lag[1] + window)
     return recordings, Pairs.in_time([len(recording) for recording in recordings], lag, window)
+
+
+def excerpt(recordings: list[Recording], most: int, reach: int) -> list[Recording]:
+    """About ``most`` rows, in evenly spaced blocks. No more would be drawn in a usual fit, and so
+    neither its memory nor the cost of a step grows with the data."""
+    starts = np.cumsum([0, *map(len, recordings)])
+    size = max(most // EXCERPT_BLOCKS, 16 * reach)
+    if starts[-1] <= max(most, size):
+        return recordings
+    pieces = []
+    for first in np.linspace(0, starts[-1] - size, max(1, most // size)).astype(int):
+        for home in range(*np.searchsorted(starts, [first + 1, first + size]) - [1, 0]):
+            own = first - starts[home]
+            pieces.append(recordings[home][max(0, own) : own + size])
+    return [piece for piece in pieces if len(piece) >= reach] or recordings
 
 
 def given_pairs(first: Recording, second: Recording, gaps: bool) -> tuple[list[Recording], Pairs]:

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from unbraid._errors import InputError
 from unbraid.ica._model import FactorModel
 from unbraid.ica._settings import own_encoders
-from unbraid.io.model_file import SavedModel, damaged
+from unbraid.io.model_file import SavedModel, damaged, plain_params
 
 NAME = "ContrastiveICA"
 _PLAIN = (
@@ -23,22 +22,6 @@ _PLAIN = (
     "weight_decay_",
     "history_",
 )
-
-
-def plain_params(estimator: Any) -> dict[str, Any]:
-    """The arguments as JSON can hold them, without the device."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, nn.Module):
-            return "custom"
-        if isinstance(value, np.random.Generator | np.random.RandomState):
-            return None
-        if isinstance(value, tuple | list):
-            return [plain(entry) for entry in value]
-        return value.tolist() if hasattr(value, "tolist") else value
-
-    params = estimator.get_params(deep=False)
-    return {name: plain(value) for name, value in params.items() if name != "device"}
 
 
 def to_saved(estimator: Any) -> SavedModel:

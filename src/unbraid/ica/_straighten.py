@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from unbraid._errors import DivergenceError
+from unbraid._ranks import agreed
 from unbraid.ica import _axes
 from unbraid.ica._critic import gaussian_bits
 from unbraid.ica._objective import Objective
@@ -102,7 +103,7 @@ class Straightening:
             old, new = Soap(layers[:-1].parameters()), Soap(layers[-1].parameters())
             optimiser = Together((old, OLD_LAYERS_RATE), (new, 1))
             trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
-            loss = self._loss(self.objective.held_out).item()
+            loss = agreed(self._loss(self.objective.held_out).item())
             fruitless = 0 if loss < least - WORTH_A_TRY else fruitless + 1
             if loss < least or not best:
                 best, least = deepcopy(self.network.state_dict()), loss
@@ -123,6 +124,7 @@ class Straightening:
         axes = layer.axes(points)
         corners = (layer.log_rounding / 2).exp() / axes.std(0)
         idle = (corners > WIDEST_CORNER) | (layer.angle.abs() < SMALLEST_ANGLE)
+        idle = agreed(idle.cpu()).to(axes.device)
         if idle.all() or not idle.any():
             return False
         values = axes[:, idle].cpu().double().numpy()
@@ -169,7 +171,7 @@ class Straightening:
         """The bits in the slowest directions if they were Gaussian; unlike a score, uncapped."""
         slowest = self._slow_basis()[1][:, : self.n_components]
         first, second = (half @ slowest for half in self._halves(self.objective.held_out))
-        return float(_axes.gaussian_information(first, second).sum())
+        return agreed(float(_axes.gaussian_information(first, second).sum()))
 
     def _evaluate(self) -> tuple[float, float]:
         centre, directions, rho = self._slow_basis()

@@ -24,12 +24,12 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     load: Callable[[], np.ndarray]
+    stays_on_disk: bool = False  # if it is large
 
 
 def load_entry(path: Path, name: str, entry: Entry) -> np.ndarray:
-    check_declared(
-        f"{path}, array {name!r}", entry.shape, entry.dtype.itemsize, path.stat().st_size
-    )
+    label, size = f"{path}, array {name!r}", path.stat().st_size
+    check_declared(label, entry.shape, entry.dtype.itemsize, size, entry.stays_on_disk)
     return entry.load()
 
 

@@ -23,6 +23,16 @@ def write_together(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None
                 write(file)
 
 
+def write_all(folder: Path, contents: Mapping[str, bytes | Callable[[BinaryIO], object]]) -> None:
+    """`write_together`, into a folder that may not exist yet."""
+
+    def writer(content: bytes | Callable[[BinaryIO], object]) -> Callable[[BinaryIO], object]:
+        return (lambda file: file.write(content)) if isinstance(content, bytes) else content
+
+    folder.mkdir(parents=True, exist_ok=True)
+    write_together({folder / name: writer(content) for name, content in contents.items()})
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(encoded(text))

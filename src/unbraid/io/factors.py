@@ -1,8 +1,9 @@
 """Writing factors beside the group, time and index columns of the files that they came from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from unbraid.io.table import Table
 
 FORMATS = ("csv", "parquet", "npy")
+ROWS_AT_ONCE = 2**18
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -21,22 +23,47 @@ def write_factors(
     if kind == "npy":
         np.save(file, factors)
         return
-    stamps = pd.concat([_stamps(table, len(tables) > 1) for table in tables], ignore_index=True)
+    stamps = _joined([_stamps(table, len(tables) > 1) for table in tables])
     stamps.columns = [f"input_{name}" if name in names else name for name in stamps]
-    convert = _for_spreadsheets if kind == "csv" else _typed
-    columns = {name: convert(stamps[name]) for name in stamps}
-    frame = pd.DataFrame(columns | dict(zip(names, factors.T, strict=True)))
+    columns = {name: stamps[name] if kind == "csv" else _typed(stamps[name]) for name in stamps}
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        for start in range(0, len(factors), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            own = {name: column.iloc[rows] for name, column in columns.items()}
+            yield pd.DataFrame(own | dict(zip(names, factors[rows].T, strict=True)))
+
+    write_pieces(file, kind, pieces())
+
+
+def write_pieces(file: BinaryIO, kind: str, pieces: Iterable[pd.DataFrame]) -> None:
+    """One table as CSV or Parquet, without ever holding it whole."""
+    first = next(rest := iter(pieces))
     if kind == "parquet":
-        frame.to_parquet(file, index=False)
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        schema = pa.Schema.from_pandas(first, preserve_index=False)
+        with pq.ParquetWriter(file, schema) as writer:
+            for piece in chain([first], rest):
+                writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
         return
-    header = [_as_text(name) for name in frame]
-    frame.to_csv(file, header=header, index=False, lineterminator="\n", errors="backslashreplace")
+    for piece in chain([first], rest):
+        header = piece is first and [_as_text(name) for name in piece]
+        safe = pd.DataFrame({name: _for_spreadsheets(piece[name]) for name in piece})
+        safe.to_csv(
+            file, header=header, index=False, lineterminator="\n", errors="backslashreplace"
+        )
+
+
+def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
 
 def _stamps(table: Table, with_file: bool) -> pd.DataFrame:
     path = str(table.path).encode(errors="backslashreplace").decode()
     files = {"input_file" if "file" in table.stamps else "file": path} if with_file else {}
-    return pd.DataFrame(files | table.stamps, index=range(len(table.values)))
+    return pd.DataFrame(files | table.stamps, index=range(len(table.values)), copy=False)
 
 
 def _for_spreadsheets(column: pd.Series) -> pd.Series:

@@ -1,6 +1,5 @@
 """What the readers of videos and of images share: the size to read at, and where frames go."""
 
-import tempfile
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from unbraid._errors import InputError
 from unbraid._limits import LONGEST_SIDE
+from unbraid.io.spool import spool
 
 STILLS = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm")  # hold one frame each
 USUAL_SIDE = 64
@@ -61,18 +61,5 @@ def resizing_notes(label: str, own: tuple[int, int], sides: tuple[int, int]) -> 
 
 
 def spooled(frames: Iterable[np.ndarray]) -> np.ndarray:
-    """One frame or more, stacked in a nameless temporary file that goes with the array."""
-    with tempfile.TemporaryFile(buffering=0) as file:
-        count = 0
-        for frame in frames:
-            try:
-                rest = np.ascontiguousarray(frame).data.cast("B")
-                while rest:
-                    rest = rest[file.write(rest) :]
-            except OSError as error:
-                cause = (
-                    f"{error.strerror}, while frames were put there; TMPDIR names another folder"
-                )
-                raise OSError(error.errno, cause, tempfile.gettempdir()) from None
-            count += 1
-        return np.memmap(file, frame.dtype, "r", shape=(count, *frame.shape))
+    """One frame or more, stacked on disk."""
+    return spool(frame[None] for frame in frames)

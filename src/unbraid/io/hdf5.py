@@ -8,11 +8,13 @@ from typing import Any
 import h5py
 import numpy as np
 
+from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid._limits import check_declared
 from unbraid.io.archives import Entry, read_archive
 from unbraid.io.request import Request
 from unbraid.io.sheet import Sheet, parsing
+from unbraid.io.spool import is_large, spool
 
 _DEEPEST = 32
 
@@ -25,7 +27,7 @@ def read_hdf5(path: Path, request: Request) -> Sheet:
                 is_text = h5py.check_string_dtype(node.dtype) is not None
                 if is_text or node.dtype.kind != "O":  # not references or ragged rows
                     dtype = np.dtype(f"S{node.dtype.itemsize}") if is_text else node.dtype
-                    entries[name] = Entry(node.shape, dtype, partial(load, path, node))
+                    entries[name] = Entry(node.shape, dtype, partial(load, path, node), not is_text)
         return read_archive(path, entries, request)
 
 
@@ -63,6 +65,15 @@ def load(path: Path, dataset: Any) -> np.ndarray:
     label = f"{path}, array {dataset.name!r}"
     if dataset.external or dataset.is_virtual:
         raise InputError(f"{label} is stored in other files, which are not opened. Give those.")
-    for shape in (dataset.shape, dataset.chunks or ()):
-        check_declared(label, shape, dataset.dtype.itemsize, path.stat().st_size)
-    return dataset[()]
+    on_disk = dataset.dtype.kind in "biuf" and is_large(*dataset.shape)
+    for shape, stays in ((dataset.shape, on_disk), (dataset.chunks or (), False)):
+        check_declared(label, shape, dataset.dtype.itemsize, path.stat().st_size, stays)
+    return mapped(dataset) if on_disk else dataset[()]
+
+
+def mapped(dataset: Any) -> np.ndarray:
+    """Where it lies, if it lies in one piece. Otherwise unpacked into a temporary file."""
+    is_plain = isinstance(dataset, h5py.Dataset) and dataset.file.driver in ("sec2", "windows")
+    if is_plain and dataset.file.mode == "r" and (offset := dataset.id.get_offset()) is not None:
+        return np.memmap(dataset.file.filename, dataset.dtype, "r", offset, dataset.shape)
+    return spool(np.asarray(dataset[rows]) for rows in row_chunks(*dataset.shape))

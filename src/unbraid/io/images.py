@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
+from unbraid.io.folders import natural_order
 from unbraid.io.framing import PREVIEW_SIDE, STILLS, Look, resizing_notes, spooled
 from unbraid.io.request import Request
 from unbraid.io.sheet import Column, Sheet, frames_sheet, parsing
@@ -35,7 +36,7 @@ class ImageFiles:
         colours = 1
         for name, image in self._opened(range(pages or len(paths))):
             kinds.setdefault((_upright_size(image), _depth(image)), name)
-            colours = max(colours, 1 if Image.getmodebase(image.mode) == "L" else 3)
+            colours = max(colours, _colours(image))
             _check_alike(kinds)
         ((self.own_size, self.dtype),) = kinds
         self.sides = look.sides(*self.own_size)
@@ -91,10 +92,26 @@ def read_pages(path: Path, request: Request) -> Sheet:
     return _sheet(path, ImageFiles([path], request.look.or_usual(), pages), None, [], [])
 
 
-def natural_order(path: Path) -> tuple[list[int | str], str]:
-    """Numbers count by their values, so that frame2 comes before frame10."""
-    parts = _NUMBER.split(path.name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
+def read_squares(paths: Sequence[Path], most: int) -> np.ndarray:
+    """Images of any sizes, stretched to one square of at most this side, and kept on disk."""
+    side, colours, depths = 1, 1, dict[np.dtype, Path]()
+    for path in paths:
+        with _image(path) as image:
+            side, colours = max(side, *image.size), max(colours, _colours(image))
+            depths.setdefault(_depth(image), path)
+    if len(depths) > 1:
+        one, other, *_ = (f"{path} has {8 * depth.itemsize} bits" for depth, path in depths.items())
+        raise InputError(f"The images differ in depth: {other}, but {one}. Bring them to one.")
+
+    def square(path: Path) -> np.ndarray:
+        with _image(path) as image, parsing(path, "image"):
+            return _pixels(image, (min(side, most),) * 2, colours)
+
+    return spooled(map(square, paths))
+
+
+def _colours(image: Image.Image) -> int:
+    return 1 if Image.getmodebase(image.mode) == "L" else 3
 
 
 def _sheet(

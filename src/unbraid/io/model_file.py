@@ -5,10 +5,11 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid._errors import InputError
 from unbraid._version import __version__
@@ -24,6 +25,22 @@ class SavedModel(NamedTuple):
     estimator: str
     description: dict[str, Any]
     tensors: dict[str, Tensor]
+
+
+def plain_params(estimator: Any) -> dict[str, Any]:
+    """The arguments as JSON can hold them, without the device."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, nn.Module):
+            return "custom"
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            return None
+        if isinstance(value, tuple | list):
+            return [plain(entry) for entry in value]
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    params = estimator.get_params(deep=False)
+    return {name: plain(value) for name, value in params.items() if name != "device"}
 
 
 def write_model(path: Path, model: SavedModel) -> None:

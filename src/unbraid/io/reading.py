@@ -28,6 +28,8 @@ _READERS = {
     "images.read_pages": (".tif", ".tiff"),
 }
 _BY_SUFFIX = {suffix: reader for reader, suffixes in _READERS.items() for suffix in suffixes}
+# What a folder of recordings is searched for.
+TABLES = [s for s, reader in _BY_SUFFIX.items() if not reader.startswith(("video", "images"))]
 _ARCHIVES = ("numpy_files.read_npz", "hdf5.read_hdf5", "matlab.read_matlab")
 
 

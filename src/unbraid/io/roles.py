@@ -42,7 +42,7 @@ def flagged_columns(sheet: Sheet, request: Request) -> dict[str, Column]:
 def assign_roles(
     sheet: Sheet, request: Request, flagged: dict[str, Column], order: np.ndarray
 ) -> Roles:
-    """``order`` lays the rows out recording after recording."""
+    """``order`` lays the rows out recording after recording; of a long file, the first ones."""
     if sheet.frames is not None and (request.columns or request.drop):
         raise InputError(
             f"{sheet.label} holds frames, which have no columns. Leave --columns and --drop out."
@@ -97,7 +97,7 @@ def _timing(sheet: Sheet, request: Request, apart: dict[str, str], order: np.nda
         return declared
     others = [column for column in sheet.columns if apart.get(column.name) != "--group"]
     numeric = [column for column in others if column.is_numeric and column.name not in declared]
-    rows = slice(None) if (np.diff(order) > 0).all() else order
+    rows = slice(len(order)) if (np.diff(order) > 0).all() else order
     may_restart = "--group" in apart.values() or not (is_array or request.scoring)
     rising = {
         column.name

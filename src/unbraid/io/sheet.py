@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +45,22 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     frames: np.ndarray | None = None  # in place of channels; then no column is one
     previews: Previews | None = None
+    first_row: int = 0  # of the file, if this is a part of a long one
+
+    def part(self, rows: slice) -> "Sheet":
+        """For looking at time and groups, so without ``lengths``."""
+        columns = [
+            replace(
+                c,
+                values=c.values[rows],
+                spelled=c.spelled if c.spelled is None else c.spelled[rows],
+            )
+            for c in self.columns
+        ]
+        return replace(self, columns=columns, lengths=None, first_row=rows.start)
 
     def place(self, row: int, column: str) -> str:
+        row += self.first_row
         if self.frames is not None:
             names = [one.values[row] for one in self.columns if one.name == "file"]
             return f"{self.label}, {names[0] if names else f'frame {row} (counting from 0)'}"

@@ -9,11 +9,12 @@ import numpy as np
 from unbraid._checks import quoted, row_chunks
 from unbraid._errors import InputError
 from unbraid._frames import check_finite_frames, describe
-from unbraid.io import dates
+from unbraid.io import dates, long_timeline
 from unbraid.io.framing import Previews
 from unbraid.io.request import NO_TIME, Request
 from unbraid.io.roles import Roles, assign_roles, flagged_columns
 from unbraid.io.sheet import Column, Sheet
+from unbraid.io.spool import stacked
 from unbraid.io.stamps import looks_like_date, tells_time
 from unbraid.io.text import MISSING, looks_like_number
 from unbraid.io.timeline import Timeline, break_at_jumps, by_groups
@@ -57,7 +58,9 @@ class Table:
 
 def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
     flagged = flagged_columns(sheet, request)
-    timeline = by_groups(sheet, flagged.get("--group"))
+    is_long = sheet.lines is None and len(sheet.columns[0].values) > long_timeline.ROWS_AT_ONCE
+    top = sheet.part(slice(0, long_timeline.ROWS_AT_ONCE)) if is_long else sheet
+    timeline = by_groups(top, flagged_columns(top, request).get("--group"))
     roles = assign_roles(sheet, request, flagged, timeline.order)
     for column in roles.stamps if sheet.frames is None else ():
         _check_last_stamp(sheet, column)
@@ -72,7 +75,14 @@ def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
         remedy = "Fill such values in, or break the recording at a NaN with --missing gap."
         values = sheet.frames
         n_missing = check_finite_frames(values, sheet.label, request.missing == "gap", remedy)
-    if request.time != NO_TIME and request.in_order:
+    minds_time = request.time != NO_TIME and request.in_order
+    if is_long:
+        group = flagged["--group"].name if "--group" in flagged else None
+        clocks = [column.name for column in roles.stamps if minds_time]
+        timeline = long_timeline.in_parts(
+            sheet, group, clocks, request if minds_time else Request()
+        )
+    elif minds_time:
         break_at_jumps(sheet, timeline, roles.stamps, request)
 
     carried = [flagged["--group"]] if "--group" in flagged else []
@@ -146,7 +156,9 @@ def _values(sheet: Sheet, channels: list[Column], request: Request) -> np.ndarra
             f"{sheet.place(row, name)}: {cell[:40]!r} is not a plain, finite number. Correct it, "
             "or leave the column out with --drop."
         )
-    return np.column_stack([c.values if c.is_numeric else _classes(c.values) for c in channels])
+    columns = [c.values if c.is_numeric else _classes(c.values) for c in channels]
+    chunks = row_chunks(len(columns[0]), len(columns))
+    return stacked(np.array([column[rows] for column in columns]).T.copy() for rows in chunks)
 
 
 def _classes(cells: np.ndarray) -> np.ndarray:

@@ -29,10 +29,16 @@ class Timeline:
     step: float | None = None  # its median step: in seconds for dates, else in its own unit
     jumps: list[int] = field(default_factory=list)  # the file's rows that follow a jump
     notes: list[str] = field(default_factory=list)
+    is_gathered: bool = False  # otherwise the order is the file's, and a long file's is left empty
 
     @property
     def lengths(self) -> list[int]:
         return np.diff(np.flatnonzero(self.starts), append=len(self.starts)).tolist()
+
+    def pieces(self) -> list[slice | np.ndarray]:
+        """The rows of each recording."""
+        spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *self.lengths]))]
+        return [self.order[span] if self.is_gathered else span for span in spans]
 
 
 def by_groups(sheet: Sheet, group: Column | None) -> Timeline:
@@ -50,7 +56,7 @@ def by_groups(sheet: Sheet, group: Column | None) -> Timeline:
         parts = pd.factorize(parts * (n_rows + 1) + labels)[0]
         runs = np.diff(np.flatnonzero(np.diff(parts, prepend=-1, append=-1)))
         if len(runs) > parts.max() + 1 and np.median(runs) <= _INTERLEAVED:
-            timeline.order = np.argsort(parts, kind="stable")
+            timeline.order, timeline.is_gathered = np.argsort(parts, kind="stable"), True
             timeline.notes.append(
                 f"{sheet.label}: the groups of {group.name!r} take turns, so each one's rows are "
                 "gathered."

@@ -8,12 +8,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from unbraid import _ranks
 from unbraid._checks import check_betas, check_choice, check_positive
 from unbraid._errors import InputError
-from unbraid._kernels import Operands, Problem, Reduction, all_pairs, sum_of_powers
+from unbraid._kernels import (
+    Operands,
+    Problem,
+    Reduction,
+    all_pairs,
+    constant,
+    each_row,
+    sum_of_powers,
+)
 
 Beta = float | Sequence[float] | Tensor
 Offsets = Tensor | float | None
+Rows = tuple[Tensor, Operands | None]  # values, and the gradients of their sum
 
 SIMILARITIES = ("distance", "dot", "cosine")
 HALVES = ("second", "first", "both")
@@ -32,10 +42,28 @@ class Contrast(NamedTuple):
     betas: tuple[float, ...] | None  # None: d is minus the dot product
     excluded: Tensor  # for each anchor, the rows of `negatives` that it does not meet
     n_negative_pairs: int
+    on_all_ranks: bool = False  # each has this same batch, and sums over a share of its anchors
 
     def total(self, reduction: Reduction) -> Tensor:
-        operands = Operands(self.z, self.negatives, self.alpha, self.alpha_negatives)
-        return all_pairs(operands, Problem(reduction, self.betas, self.excluded))
+        if not self.on_all_ranks:
+            return all_pairs(*self._task(reduction))
+        own = _ranks.share(len(self.z))
+        operands, problem = self._task(reduction, own)
+        # A rank without anchors must still join in the backward pass.
+        idle = own.start == own.stop
+        part = 0 * sum(one.sum() for one in operands) if idle else all_pairs(operands, problem)
+        return _ranks.summed(torch.as_tensor(part))
+
+    def rows(self, reduction: Reduction, with_gradients: bool = False) -> Rows:
+        """Each anchor's part of `total`, outside autograd."""
+        return each_row(*self._task(reduction), with_gradients)
+
+    def _task(self, reduction: Reduction, own: slice | None = None) -> tuple[Operands, Problem]:
+        z, alpha, excluded = (
+            part if own is None else part[own] for part in (self.z, self.alpha, self.excluded)
+        )
+        operands = Operands(z, self.negatives, alpha, self.alpha_negatives)
+        return operands, Problem(reduction, self.betas, excluded)
 
     def mean_over_negatives(self, reduction: Reduction) -> Tensor:
         return self.total(reduction) / max(1, self.n_negative_pairs)
@@ -70,7 +98,8 @@ def contrast(
             points = points * scale
         if temperature == 1:
             return points
-        return points * points.new_tensor([temperature ** (-1 / b) for b in betas or [2]])
+        sharper = tuple(temperature ** (-1 / b) for b in betas or [2])
+        return points * constant(sharper, dtype, points.device)
 
     z, z_tilde = place(z), place(z_tilde)
     if isinstance(negatives, str) and negatives == "second":

@@ -20,6 +20,11 @@ def infonce(delta: Contrast) -> Tensor:
     return gaps.total(Reduction.LOG1P_SUM_EXP) / len(delta.positive)
 
 
+def infonce_of_each(delta: Contrast) -> Tensor:
+    """Each anchor's term of Eq. 4, outside autograd."""
+    return delta._replace(alpha=delta.alpha - delta.positive).rows(Reduction.LOG1P_SUM_EXP)[0]
+
+
 def scl(delta: Contrast) -> Tensor:
     """Eq. 5: ``-2 E exp(-delta+) + E exp(-2 delta-)``."""
     if delta.betas is None:

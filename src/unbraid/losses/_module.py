@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from unbraid import _ranks
 from unbraid._checks import check_betas, check_choice, check_count, check_positive
 from unbraid._errors import InputError
 from unbraid.losses._contrast import (
@@ -37,6 +38,10 @@ class DeltaLoss(nn.Module):
         over each batch.
     learn_scale : bool
         Multiply each axis by a learned scale inside d.
+    gather : bool
+        Under ``torch.distributed``, take the batches of all ranks as one: negatives come from all,
+        with gradients, and the offsets are centred over all. Every rank gets that batch's loss, and
+        the mean of their gradients, as DistributedDataParallel takes it, is its gradient.
     generator : torch.Generator or None
         Draws the networks' first weights; None is torch's global generator.
 
@@ -56,6 +61,8 @@ class DeltaLoss(nn.Module):
     (torch.Size([64, 3]), torch.Size([]))
     """
 
+    gather = False  # for modules that were pickled without it
+
     def __init__(
         self,
         n_components: int,
@@ -67,6 +74,7 @@ class DeltaLoss(nn.Module):
         negatives: str = "second",
         similarity: str = "distance",
         temperature: float = 1.0,
+        gather: bool = False,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
@@ -77,6 +85,7 @@ class DeltaLoss(nn.Module):
         self.negatives = check_choice("negatives", negatives, HALVES)
         self.similarity = check_choice("similarity", similarity, SIMILARITIES)
         self.temperature = check_positive("temperature", temperature)
+        self.gather = gather
         learned, cancels = offsets == "learned", loss == "infonce"
         self.alpha_tilde = OffsetNetwork(n_components, generator) if learned else None
         self.alpha = OffsetNetwork(n_components, generator) if learned and not cancels else None
@@ -85,7 +94,17 @@ class DeltaLoss(nn.Module):
 
     def forward(self, z: Tensor, z_tilde: Tensor, negatives: Tensor | None = None) -> Tensor:
         """The loss of B pairs, each half (B, n); against ``negatives`` (M, n) if they are given."""
-        return EQUATIONS[self.loss](learned_contrast(self, z, z_tilde, negatives))
+        if not (self.gather and _ranks.has_world()):
+            return EQUATIONS[self.loss](learned_contrast(self, z, z_tilde, negatives))
+        check_batch(z, z_tilde, z.detach())
+        passed = None if negatives is None else name_if_half(negatives, z, z_tilde)
+        z, z_tilde = _ranks.gathered(torch.cat([z, z_tilde], dim=1)).chunk(2, dim=1)
+        if isinstance(passed, str):
+            negatives = z if passed == "first" else z_tilde
+        elif passed is not None:
+            negatives = _ranks.gathered(passed)
+        delta = learned_contrast(self, z, z_tilde, negatives)
+        return EQUATIONS[self.loss](delta._replace(on_all_ranks=True))
 
     def extra_repr(self) -> str:
         return f"{self.n_components}, {self.loss!r}, beta={self.beta}, offsets={self.offsets!r}"

@@ -3,7 +3,14 @@
 from unbraid.training.checkpoint import Checkpoint, State
 from unbraid.training.loop import Outcome, Progress, Stage, Trainer, Watch, diverged
 from unbraid.training.optimisers import Adam, Optimiser, Together
-from unbraid.training.setup import choose_device, plain_torch, private_torch_seed, quickest_type
+from unbraid.training.setup import (
+    choose_device,
+    plain_torch,
+    private_torch_seed,
+    quickest_type,
+    reseed,
+    sent,
+)
 from unbraid.training.soap import Soap
 
 __all__ = [
@@ -23,4 +30,6 @@ __all__ = [
     "plain_torch",
     "private_torch_seed",
     "quickest_type",
+    "reseed",
+    "sent",
 ]

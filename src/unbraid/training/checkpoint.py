@@ -37,6 +37,7 @@ class Checkpoint:
     def __init__(self, path: Path, identity: State) -> None:
         self.path, self.identity = path, identity
         self.has_begun = False
+        self.is_writer = True  # of several ranks, only the first is
         self._stages: list[State] = []
         self._midway: State | None = None  # the stage after those
         self._recalled = 0
@@ -77,7 +78,7 @@ class Checkpoint:
         self._recalled, self._midway = len(self._stages), None
 
     def is_due(self) -> bool:
-        return self._stopping or time.monotonic() >= self._due
+        return self.is_writer and (self._stopping or time.monotonic() >= self._due)
 
     def keep(self, midway: State) -> None:
         """Save, between two steps. Training is worth going on with even if that fails."""
@@ -95,6 +96,8 @@ class Checkpoint:
         self._due = now + max(SECONDS_BETWEEN_SAVES, (now - start) / SAVING_SHARE)
 
     def save(self) -> None:
+        if not self.is_writer:
+            return
         tensors: dict[str, Tensor] = {}
         content = {"identity": self.identity, "stages": self._stages, "midway": self._midway}
         self.path.parent.mkdir(parents=True, exist_ok=True)

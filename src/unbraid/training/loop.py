@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
-from unbraid._errors import DivergenceError
+from unbraid import _ranks
+from unbraid._errors import DivergenceError, InputError
 from unbraid.training.checkpoint import Checkpoint, State, Stateful
 from unbraid.training.optimisers import Optimiser
 
@@ -57,6 +59,19 @@ def diverged(symptom: str) -> DivergenceError:
         f"Training diverged: {symptom}. Try loss='infonce', beta='auto' and encoder='auto', the "
         "most stable choices, and clip extreme outliers in the data."
     )
+
+
+@contextmanager
+def _minding_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(error):
+            raise
+        raise InputError(
+            "A batch does not fit in the device's memory. Lower batch_size (--batch-size), or "
+            "choose a smaller encoder, smaller frames or another device."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -159,18 +174,20 @@ class Trainer:
         between_steps: Callable[[_Run], None],
     ) -> Outcome:
         if run is None:
-            first = self._check(stage, evaluate)
+            first = self._check(stage, model, evaluate)
             run = _Run(first, first, first, first, deepcopy(model.state_dict()))
         while run.done < stage.steps and run.last.step - run.kept.step < stage.patience:
             between_steps(run)
             run.done, self.step = run.done + 1, self.step + 1
-            loss = next(losses)
-            loss.backward()
+            with _minding_memory():
+                loss = next(losses)
+                loss.backward()
+            _ranks.average_gradients(model.parameters())
             optimiser.step(stage.rate_at(run.done), stage.weight_decay)
             run.loss_sum = run.loss_sum + loss.detach()
             if run.done % stage.check_every and run.done < stage.steps:
                 continue
-            last = run.last = self._check(stage, evaluate, float(run.loss_sum))
+            last = run.last = self._check(stage, model, evaluate, float(run.loss_sum))
             best = run.best = max(run.best, last, key=lambda check: check.bits)
             excused = min(max(best.training_bits - last.training_bits, 0), stage.shared_fall)
             if last.bits >= best.bits - stage.tolerance - excused:
@@ -179,10 +196,15 @@ class Trainer:
         return Outcome(run.first, run.kept, run.last)
 
     def _check(
-        self, stage: Stage, evaluate: Callable[[], tuple[float, float]], loss: float = 0.0
+        self,
+        stage: Stage,
+        model: nn.Module,
+        evaluate: Callable[[], tuple[float, float]],
+        loss: float = 0.0,
     ) -> Progress:
-        with torch.no_grad():
-            scores = evaluate()
+        _ranks.agree_on(model)
+        with torch.no_grad(), _minding_memory():
+            loss, scores = _ranks.agreed((loss, evaluate()))
         if not all(map(math.isfinite, (loss, *scores))):
             raise diverged(f"the loss was NaN or infinite by step {self.step}")
         progress = Progress(self.step, self.total, stage.name, *scores)

@@ -17,13 +17,20 @@ class Optimiser(Protocol):
 class Adam:
     """torch's Adam as it comes, which is the paper's optimiser."""
 
-    def __init__(self, parameters: Iterable[Tensor]) -> None:
-        self._adam = torch.optim.Adam([{"params": list(parameters)}])
+    def __init__(self, parameters: Iterable[Tensor], fused: bool = False) -> None:
+        self._adam = torch.optim.Adam([{"params": list(parameters)}], fused=fused or None)
 
     def step(self, rate: float, decay: float) -> None:
         self._adam.param_groups[0].update(lr=rate, weight_decay=decay)
         self._adam.step()
         self._adam.zero_grad()
+
+    def state(self) -> State:
+        return {str(at): moments for at, moments in self._adam.state_dict()["state"].items()}
+
+    def restore(self, state: State) -> None:
+        moments = {int(at): saved for at, saved in state.items()}
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
 
 
 class Together:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from unbraid._errors import InputError
 
@@ -20,14 +22,21 @@ def choose_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
+def sent(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """On the device, without waiting for the work that a GPU has queued."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def quickest_type(device: torch.device) -> torch.dtype:
     """For convolutions: bfloat16 where the hardware has it, which is about twice as fast."""
     if device.type == "cuda":
         has_it = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        able: dict[str, bool] = getattr(
-            torch.cpu, "get_capabilities", dict
-        )()  # older torch lacks it
+        # Older releases of torch cannot tell.
+        able: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
         has_it = device.type == "cpu" and able.get("avx512_bf16", False)
     return torch.bfloat16 if has_it else torch.float32
 
@@ -48,11 +57,15 @@ def plain_torch() -> Iterator[None]:
 def private_torch_seed(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's global generators for a block, and put them back after it.
 
-    Only users' encoders need this: dropout and lazy layers take no generator.
+    Dropout, and layers as torch makes them, take no generator.
     """
     gpus = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)

@@ -1,4 +1,4 @@
-"""What the estimator adds to Eqs. 3 to 6 so that a few thousand small batches are enough."""
+"""What the estimators add to Eqs. 3 to 6 so that a few thousand small batches are enough."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from unbraid._kernels import Reduction
+from unbraid._kernels import Reduction, constant
 from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import EQUATIONS
 
@@ -52,6 +52,6 @@ def sharpness(delta: Contrast) -> Tensor:
     gradient. As a penalty, this widens it. For small steps that changes the best embedding only in
     scale, and the allowance keeps it from silencing a weak factor.
     """
-    betas = delta.z.new_tensor(delta.betas)
+    betas = constant(delta.betas, delta.z.dtype, delta.z.device)
     per_axis = (delta.z - delta.z_tilde).abs().clamp(min=1e-12).pow(betas).mean(0)
     return (per_axis - UNTEMPERED / betas).relu().sum()

@@ -1,0 +1,25 @@
+import joblib
+import pytest
+
+from unbraid.experiments import EXPERIMENTS, sweep
+from unbraid.experiments.running import run_cell
+
+distributed = pytest.importorskip("distributed")
+
+
+def test_a_sweep_runs_on_a_dask_cluster(tmp_path):
+    cells = sweep.planned(EXPERIMENTS["figure2"], "paper", 2, 2)[:2]
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.Client(local_directory=tmp_path, **options) as client:
+        with joblib.parallel_config("dask"), distributed.get_task_stream(client) as tasks:
+            found = dict(sweep.run_all(cells, sweep.Store(tmp_path), 2))
+    assert len(tasks.data) >= 2
+    assert found.keys() == set(cells)
+    assert sweep.Store(tmp_path).get(cells[1])["r2"] == pytest.approx(
+        run_cell(cells[1])["r2"], abs=0.1
+    )
