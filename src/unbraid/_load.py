@@ -71,6 +71,7 @@ def load_as(name: str, path: Path) -> Any:
     model = load(path)
     if (found := type(model).__name__) != name:
         raise InputError(
-            f"{path} holds a {found} model, not a {name} one. Use it with unbraid {_COMMANDS[found]}."
+            f"{path} holds a {found} model, not a {name} one. "
+            f"Use it with unbraid {_COMMANDS[found]}."
         )
     return model

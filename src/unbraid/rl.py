@@ -60,7 +60,8 @@ class PredictiveA2C(A2C):
         self.weight = weight and check_positive("weight, unless it is 0,", weight)
         self.loss = check_choice("loss", loss, EQUATIONS)
         self.steps_ahead = ahead if steps_ahead is None else check_count("steps_ahead", steps_ahead)
-        super().__init__(policy, env, **{"n_steps": n_steps} | options)
+        options.setdefault("n_steps", n_steps)
+        super().__init__(policy, env, **options)
 
     def _setup_model(self) -> None:
         super()._setup_model()

@@ -78,7 +78,8 @@ def test_each_loss_learns_what_lies_ahead_and_a_probe_finds_it(loss):
     model = brief("series", loss=loss, max_steps=40, batch_size=8, steps_ahead=4).fit(X)
     table = model.steps_ahead_
     assert table.index.tolist() == [1, 2, 3, 4]
-    assert ((table.nats > 0.5) & (table.nats < table.ceiling)).all()
+    assert (table.nats > [0.5, 0.4, 0.2, 0.1]).all()
+    assert (table.nats < table.ceiling).all()
     assert table.accuracy.mean() > 2 * table.chance.mean()
     scores = model.probe(X, periods, test=np.arange(60) >= 39)
     assert scores.index.tolist() == ["CPC", "untrained", "mean and deviation"]

@@ -15,10 +15,13 @@ def test_a_sweep_runs_on_a_dask_cluster(tmp_path):
         "host": "127.0.0.1",
         "dashboard_address": None,
     }
-    with distributed.Client(local_directory=tmp_path, **options) as client:
-        with joblib.parallel_config("dask"), distributed.get_task_stream(client) as tasks:
-            found = dict(sweep.run_all(cells, sweep.Store(tmp_path), 2))
-    assert len(tasks.data) >= 2
+    with (
+        distributed.Client(local_directory=tmp_path, **options) as client,
+        joblib.parallel_config("dask"),
+    ):
+        found = dict(sweep.run_all(cells, sweep.Store(tmp_path), 2))
+        (n_tasks,) = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+    assert n_tasks >= 2
     assert found.keys() == set(cells)
     assert sweep.Store(tmp_path).get(cells[1])["r2"] == pytest.approx(
         run_cell(cells[1])["r2"], abs=0.1

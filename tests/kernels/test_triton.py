@@ -63,7 +63,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from unbraid._kernels import gpu
 side, shared = ("*fp32", "*fp32", "i32"), ("*fp32", "i32", "*i64", "i32")
-for kernel, fixed in ((gpu.sum_rows, (-1, 0, 32, 128)), (gpu.sum_pulls, (2, 1, 32, 128, 16, False))):
+kernels = (gpu.sum_rows, (-1, 0, 32, 128)), (gpu.sum_pulls, (2, 1, 32, 128, 16, False))
+for kernel, fixed in kernels:
     names = kernel.arg_names
     kinds = [side, side, shared, "fp32"] + ["*fp32"] * (len(names) - 4 - len(fixed))
     signature = dict(zip(names, kinds + ["constexpr"] * len(fixed)))

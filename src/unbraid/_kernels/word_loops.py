@@ -27,7 +27,7 @@ def _below(bits: np.uint64, count: int) -> np.intp:
 
 @inner
 def _drawn(bits: np.uint64, aliases: np.ndarray) -> np.intp:
-    """Walker's alias method: the upper bits pick a slot, and the lower ones one of its two words."""
+    """Walker's alias method: the upper bits pick a slot, the lower ones one of its two words."""
     slot = _below(bits, len(aliases))
     return slot if np.uint32(bits) < aliases[slot, 0] else np.intp(aliases[slot, 1])
 

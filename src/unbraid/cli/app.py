@@ -245,7 +245,8 @@ def reproduce(
         str,
         typer.Argument(
             help="table1 (with S1), table2 (with S2), table3, table4, table-s3, figure2, "
-            "figure-s1, figure3, ablation; cpc-digits, -timit, -watch, -fashion, -text or -minigrid."
+            "figure-s1, figure3, ablation; cpc-digits, cpc-timit, cpc-watch, "
+            "cpc-fashion, cpc-text or cpc-minigrid."
         ),
     ],
     output: Annotated[

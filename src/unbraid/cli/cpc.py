@@ -88,9 +88,8 @@ def fit(
             {MODEL: model_bytes(_saving.to_saved(model)), PICTURE: _picture(model), SUMMARY: text},
         )
         tidy(folder, WRITTEN)
-    show(
-        f"On held-out {modality.noun}:\n{model.steps_ahead_.reset_index().round(3).to_string(index=False)}"
-    )
+    table = model.steps_ahead_.reset_index().round(3).to_string(index=False)
+    show(f"On held-out {modality.noun}:\n{table}")
     if known.labels:
         show(_scores_text(scores, known))
     show(f"Wrote {', '.join(WRITTEN)} in {folder}")

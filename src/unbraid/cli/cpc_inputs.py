@@ -46,8 +46,8 @@ class Source:
         if not kinds and found <= {".csv", ".tsv", ".xlsx", ".parquet"}:
             return "series"
         raise InputError(
-            f"Files of the types {quoted(sorted(found))} do not tell what they hold. Add --modality "
-            "with audio, series, image or text."
+            f"Files of the types {quoted(sorted(found))} do not tell what they hold. Add "
+            "--modality with audio, series, image or text."
         )
 
     def entries(self, modality: str, line_by_line: bool, labels: Path | None = None) -> Any:
@@ -100,7 +100,7 @@ def _stacked(paths: Sequence[Path], request: Request) -> Items:
 def only(items: Items, kept: np.ndarray) -> Items:
     rows = np.flatnonzero(kept)
     data = items.data[rows] if isinstance(items.data, Frames) else [items.data[at] for at in rows]
-    return Items([items.names[at] for at in rows], data)
+    return Items([items.names[at] for at in rows.tolist()], data)
 
 
 def top_folders(names: Sequence[str], files: Sequence[Path]) -> list[str]:
@@ -110,8 +110,8 @@ def top_folders(names: Sequence[str], files: Sequence[Path]) -> list[str]:
         if len({parts[:depth] for parts in folders}) > 1:
             return [str(Path(*parts[:depth])) for parts in folders]
     raise InputError(
-        f"--negatives group needs groups, but all of {quoted(files, 3)} is in one folder. Give each "
-        "group a folder, or a column 'group' in --labels."
+        f"--negatives group needs groups, but all of {quoted(files, 3)} is in one folder. Give "
+        "each group a folder, or a column 'group' in --labels."
     )
 
 

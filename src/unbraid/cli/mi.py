@@ -39,7 +39,7 @@ def run(
     from unbraid.information import mutual_information
 
     with blaming([x]), recorded_warnings() as warned:
-        found = mutual_information(*map(_numbers, tables), **options)
+        found = mutual_information(_numbers(x), _numbers(y), **options)
     if as_json:
         named = {"bits": found.bits, "x": x.labels, "y": y.labels, "warnings": warned}
         show(json.dumps(asdict(found) | named))

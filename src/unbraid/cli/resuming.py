@@ -100,7 +100,8 @@ def _check_same(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> N
     changes = [
         "the data has changed"
         if name == "data"
-        else f"{_CALLED.get(name, '--' + name.replace('_', '-'))} was {earlier.get(name)}, not {value}"
+        else f"{_CALLED.get(name, '--' + name.replace('_', '-'))} "
+        f"was {earlier.get(name)}, not {value}"
         for name, value in now.items()
         if earlier.get(name, _ONCE_FIXED.get(name)) != value
     ]

@@ -28,7 +28,7 @@ class Audio(Series):
     if_too_short = "Give longer ones, as a list of arrays of samples."
 
     def read(self, X: Any, params: Mapping[str, Any]) -> Items:
-        shape = getattr(X, "shape", ())
+        shape = list(getattr(X, "shape", ()))
         is_one = len(shape) == 1 or (len(shape) == 2 and shape[1] <= MOST_CHANNELS)
         entries = [X] if is_one and X.dtype != object else listed(X, "clips or paths")
         if len({is_path(entry) for entry in entries}) > 1:

@@ -35,7 +35,7 @@ class Stretches:
         counts = np.maximum(1, sizes // window)
         if negatives == "group":
             shares = np.bincount(own, sizes)
-            some = min(GROUPS_A_BATCH, np.count_nonzero(shares))
+            some = min(GROUPS_A_BATCH, int(np.count_nonzero(shares)))
             counts *= np.isin(own, rng.choice(len(shares), some, False, shares / shares.sum()))
         ends = counts.cumsum()
         slots = rng.choice(ends[-1], min(size, ends[-1]), replace=False)
@@ -58,7 +58,7 @@ def split(
     sizes = lengths[items]
     tails = np.minimum(np.maximum(HELD_OUT_SHARE * sizes, window), sizes // 5).astype(int)
     is_even = len(items) >= FEWEST_HELD_WHOLE and sizes.max() < HELD_OUT_SHARE * sizes.sum()
-    if is_even or sizes.max() < 2 * window or tails.max() < 2:
+    if is_even or sizes.max(initial=0) < 2 * window or tails.max() < 2:
         held = rng.permutation(len(items)) < max(1, round(HELD_OUT_SHARE * len(items)))
         tails = np.where(held, sizes, 0) if len(items) > 1 else tails
     cuts = sizes - tails

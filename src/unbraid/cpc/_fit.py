@@ -70,7 +70,7 @@ class Task:
 
     def too_short(self) -> list[str]:
         lengths = self.modality.lengths(self.items, self.network.encoder)
-        return [self.items.names[at] for at in np.flatnonzero(lengths < 2)]
+        return [self.items.names[at] for at in np.flatnonzero(lengths < 2).tolist()]
 
     def draw(self, stretches: Stretches, rng: np.random.Generator) -> Batch:
         design = self.network.design

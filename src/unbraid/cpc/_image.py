@@ -100,8 +100,8 @@ def _stack(data: Any, name: str) -> Frames:
     array = as_real_array(data, name)
     if array.ndim not in (3, 4) or 0 in array.shape:
         raise InputError(
-            f"{name} is not images of shape ([colours,] height, width) or (height, width, colours). "
-            "Give a list of those, or stack them along a first axis."
+            f"{name} is not images of shape ([colours,] height, width) or (height, width, "
+            "colours). Give a list of those, or stack them along a first axis."
         )
     check_finite_frames(colours_first(array), name, False, "Fill such values in.")
     return Frames(array)

@@ -77,7 +77,7 @@ class Text(Modality):
                 size[at] = len(sentence)
                 tokens += [*(rows.get(word, RARE) for word in sentence), BETWEEN]
         line = np.array(tokens)
-        threes = line[np.flatnonzero(line != BETWEEN)[:, None] + [-1, 0, 1]]
+        threes = line[np.flatnonzero(line != BETWEEN)[:, None] + np.arange(-1, 2)]
         owners = np.repeat(np.arange(sizes.size), sizes.ravel())
         return tuple(map(torch.from_numpy, (threes, owners, sizes)))
 

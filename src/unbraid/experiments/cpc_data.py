@@ -75,7 +75,7 @@ def digits(path: Path) -> Labelled:
 
 
 def timit(path: Path) -> Labelled:
-    """Every fourth speaker is for testing, women and men in turn. Labels are (start, end, phone)."""
+    """Every fourth speaker is tested, women and men in turn. Labels are (start, end, phone)."""
     marks = sorted(folder(path, "timit-sample").glob("*/*.phn"))
     speakers = [one.parent.name for one in marks]
     tested = [name for at, name in enumerate(sorted(set(speakers))) if at % 8 in (2, 7)]

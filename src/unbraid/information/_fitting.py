@@ -52,7 +52,7 @@ def fit_critic(
     trained, stopping = (x[fold.trained], y[fold.trained]), (x[fold.stopping], y[fold.stopping])
     seed = int(rng.integers(2**31))
     generator = torch.Generator().manual_seed(seed)
-    choices = product(*(views(table, seed) for table in trained))
+    choices = product(views(trained[0], seed), views(trained[1], seed))
     starts = (Critic(pair, *trained, generator).to(device) for pair in choices)
     critic = max(starts, key=lambda one: _nats(one, one.inputs(*stopping), "infonce")[0])
     inputs, held_out = critic.inputs(*trained), critic.inputs(*stopping)

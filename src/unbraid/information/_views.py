@@ -62,7 +62,7 @@ def _normal_scores(table: np.ndarray) -> View:
     knots = []
     for column in np.sort(table, axis=0).T:
         values = np.unique(column[ranks])
-        below, up_to = (np.searchsorted(column, values, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        below, up_to = (np.searchsorted(column, values, side) for side in ("left", "right"))
         knots.append((values.astype(np.float64), ndtri((below + up_to) / (2 * size))))
     return lambda rows: np.column_stack(
         [np.interp(c, *k) for c, k in zip(rows.T, knots, strict=True)]

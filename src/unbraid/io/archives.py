@@ -97,7 +97,7 @@ def _find(path: Path, entries: Mapping[str, Entry], wanted: str, flag: str = "--
 def _only_table(path: Path, entries: Mapping[str, Entry]) -> str:
     tables = [
         name
-        for name, (shape, dtype, _) in entries.items()
+        for name, (shape, dtype, *_) in entries.items()
         if dtype.kind in "OV" or (len(shape) > 1 and shape[1:] != (1,) and dtype.kind not in "SU")
     ]
     candidates = tables or list(entries)

@@ -20,6 +20,7 @@ _MARKS = (
 )
 _WESTERN = "cp1252"  # Windows' encoding, which agrees with Latin-1 on every letter
 _MOST_ACCENTS = 0.2  # as a share of the bytes; other scripts have far more above 127
+_STRAYS = "unbraid.western"  # the name of an error handler
 _BLOCK = 2**20
 _ASCII = bytes(range(128))
 
@@ -47,7 +48,7 @@ def text_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the files in it.")
     name = encoding or _prose_encoding(path)
-    errors = "replace" if encoding is None and name == _WESTERN else "strict"
+    errors = _STRAYS if encoding is None and name == "utf-8" else "strict"
     try:
         "".encode(name)
         codecs.lookup(name)
@@ -78,14 +79,21 @@ def _prose_encoding(path: Path) -> str:
         while block := file.read(_BLOCK):
             size, high = size + len(block), high + len(block.translate(None, _ASCII))
             odd += len(block) - len(decoder.decode(block).encode())
-    if odd == 0:
-        return "utf-8"
-    if high > max(_MOST_ACCENTS * size, 8) or odd < high / 2:
+    if odd and high > max(_MOST_ACCENTS * size, 8):
         raise InputError(
             f"{path} is neither wholly UTF-8 nor a Western text in Latin-1. Name its encoding "
             "(--encoding), such as cp1251 or shift_jis, or save it as UTF-8."
         )
-    return _WESTERN
+    return "utf-8"
+
+
+def _as_western(error: UnicodeError) -> tuple[str, int]:
+    """Collections of Western texts mix UTF-8 with Latin-1, so each stray byte is the latter."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode(_WESTERN, "replace"), error.end
+
+
+codecs.register_error(_STRAYS, _as_western)
 
 
 def _content(path: Path) -> bytes:

@@ -1,17 +1,14 @@
-"""A table that says of each item what it is, which group it is in, and whether it is for testing."""
+"""A table that says of each item what it is, which group it is in, and whether to test on it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-import numpy as np
-
 from unbraid._checks import quoted
 from unbraid._errors import InputError
-from unbraid.io.delimited import read_delimited
-from unbraid.io.request import Request
-from unbraid.io.sheet import Sheet
+from unbraid.io.decoding import read_text
+from unbraid.io.text import rows_of
 
 COLUMNS = ("file", "label", "group", "test")
 _YES, _NO = ("1", "1.0", "true", "yes", "test"), ("0", "0.0", "false", "no", "train", "")
@@ -29,15 +26,19 @@ class Labels(NamedTuple):
 def read_labels(path: Path, names: Sequence[str]) -> Labels:
     if not path.is_file():
         raise InputError(f"{path} is no file. Check the path after --labels.")
-    sheet = read_delimited(path, Request(text_as_classes=True))
-    cells = {c.name.strip().lower(): list(map(_text, c.shown)) for c in sheet.columns}
-    if not {"label", "group", "test"} & set(cells):
-        raise InputError(
-            f"{path} has the columns {quoted(cells)}. Give it a header with some of {quoted(COLUMNS)}."
-        )
-    count, notes = len(sheet.columns[0].values), []
+    cells, lines = _columns(path)
+    count, notes = len(lines), []
+
+    def place(row: int, column: str) -> str:
+        return f"{path}, line {lines[row]}, column {column!r}"
+
     if "file" in cells:
-        rows = _matched(sheet, cells["file"], names)
+        rows = _matched(cells["file"], names, place)
+        if all(row is None for row in rows):
+            raise InputError(
+                f"{path}: its labels match no file. It names {quoted(cells['file'], 2)}, but the "
+                f"items are {quoted(names, 2)}. Give the files' names in the column 'file'."
+            )
         if unused := sorted(set(range(count)) - set(rows)):
             files = quoted((cells["file"][row] for row in unused), 3)
             notes.append(f"{path}: {len(unused)} rows match no file: {files}.")
@@ -58,9 +59,7 @@ def read_labels(path: Path, names: Sequence[str]) -> Labels:
     ):
         for row in (row for row, cell in enumerate(cells.get(name, ())) if wrong(cell)):
             remedy = "Write 1 or 0." if name == "test" else "Fill it in."
-            raise InputError(
-                f"{sheet.place(row, name)}: {cells[name][row]!r} is no {name}. {remedy}"
-            )
+            raise InputError(f"{place(row, name)}: {cells[name][row]!r} is no {name}. {remedy}")
     of_items = {k: ["" if row is None else v[row] for row in rows] for k, v in cells.items()}
     return Labels(
         [cell or None for cell in of_items["label"]] if "label" in cells else None,
@@ -70,11 +69,35 @@ def read_labels(path: Path, names: Sequence[str]) -> Labels:
     )
 
 
-def _text(cell: object) -> str:
-    return "" if isinstance(cell, float) and np.isnan(cell) else " ".join(str(cell).split())
+def _columns(path: Path) -> tuple[dict[str, list[str]], list[int]]:
+    """Every cell as text, so that 007 and NA stay what they are; and each row's line."""
+    text = read_text(path)
+    for delimiter in ",;\t|":
+        rows = (row for row in rows_of(str(path), text, delimiter) if any(row[1]))
+        header = [name.lower() for name in next(rows, (0, []))[1]]
+        if {"label", "group", "test"} & set(header):
+            break
+    else:
+        raise InputError(
+            f"{path} begins with {text.lstrip()[:40]!r}. Give it a header with some of the "
+            f"columns {quoted(COLUMNS)}."
+        )
+    if twice := [name for name in COLUMNS if header.count(name) > 1]:
+        raise InputError(f"{path} has two columns {twice[0]!r}. Remove one.")
+    body = list(rows)
+    for line, cells in body:
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line} has {len(cells)} cells, but the header has {len(header)}. "
+                "Complete the line, and put a cell with a delimiter in quotation marks."
+            )
+    columns = {name: [cells[at] for _, cells in body] for at, name in enumerate(header)}
+    return columns, [line for line, _ in body]
 
 
-def _matched(sheet: Sheet, files: Sequence[str], names: Sequence[str]) -> list[int | None]:
+def _matched(
+    files: Sequence[str], names: Sequence[str], place: Callable[[int, str], str]
+) -> list[int | None]:
     """Each item's row. A row names the end of a path, with or without its suffix, and then stands
     for all items of that file."""
     items = defaultdict(list)
@@ -89,18 +112,11 @@ def _matched(sheet: Sheet, files: Sequence[str], names: Sequence[str]) -> list[i
         found = set(items.get(PurePath(file.replace("\\", "/")).parts, ()))
         if len(homes := sorted({whole for whole, _ in found})) > 1:
             raise InputError(
-                f"{sheet.place(row, 'file')}: {file!r} could be any of {quoted(homes, 3)}. Put its "
+                f"{place(row, 'file')}: {file!r} could be any of {quoted(homes, 3)}. Put its "
                 "folder in front."
             )
         for _, at in found:
             if rows[at] is not None:
-                raise InputError(
-                    f"{sheet.place(row, 'file')}: {file!r} has a row already. Remove one."
-                )
+                raise InputError(f"{place(row, 'file')}: {file!r} has a row already. Remove one.")
             rows[at] = row
-    if all(row is None for row in rows):
-        raise InputError(
-            f"{sheet.label}: its labels match no file. It names {quoted(files, 2)}, but the items "
-            f"are {quoted(names, 2)}. Give the files' names in the column 'file'."
-        )
     return rows

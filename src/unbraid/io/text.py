@@ -43,7 +43,7 @@ def looks_like_number(cell: str) -> bool:
 def split_cells(label: str, text: str, delimiter: str | None, keep_empty: bool) -> Cells:
     """With ``keep_empty``, a line of delimiters alone between rows of data is a row too."""
     delimiter = delimiter or _find_delimiter(label, text)
-    top = _top(_rows(label, text, delimiter))
+    top = _top(rows_of(label, text, delimiter))
     body = [row for row in top if not _is_comment(row)]
     if not body:
         raise InputError(f"{label} has no rows. It should have a row for each time step.")
@@ -54,7 +54,7 @@ def split_cells(label: str, text: str, delimiter: str | None, keep_empty: bool) 
         raise InputError(f"{label} has no rows of numbers. It should have one for each time step.")
     first_line = body[start][0]
     header, notes = _find_header(label, [r for r in top if r[0] < first_line], width, delimiter)
-    rows = _data_rows(label, _rows(label, text, delimiter), first_line, width, keep_empty, notes)
+    rows = _data_rows(label, rows_of(label, text, delimiter), first_line, width, keep_empty, notes)
     sample = list(islice(rows, _SAMPLE_ROWS))
     return Cells(header, width, delimiter, sample, chain(sample, rows), notes)
 
@@ -72,7 +72,7 @@ def _lines(label: str, text: str, delimiter: str) -> Iterator[str]:
         yield (line.replace("\t", " ").strip() if delimiter == " " else line) + "\n"
 
 
-def _rows(label: str, text: str, delimiter: str) -> Iterator[Row]:
+def rows_of(label: str, text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(_lines(label, text, delimiter), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -100,7 +100,7 @@ def _find_delimiter(label: str, text: str) -> str:
     """The first that cuts most rows into the same number of cells, a number among them."""
     for delimiter in _DELIMITERS:
         try:
-            top = _top(_rows(label, text, delimiter))
+            top = _top(rows_of(label, text, delimiter))
         except InputError:
             continue
         rows = [row for row in top if not _is_comment(row)]

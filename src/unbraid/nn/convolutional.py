@@ -97,7 +97,7 @@ class KeypointEncoder(nn.Module):
     @torch.no_grad()
     def follow_with(self, matrix: Tensor) -> None:
         """From now on give ``outputs @ matrix``, which may have another width."""
-        for layer in (self.shortcut, *(self.top or [])[-1:]):
+        for layer in (self.shortcut, *list(self.top or [])[-1:]):
             layer.weight = nn.Parameter(matrix.T @ layer.get_parameter("weight"))
 
     @torch.no_grad()

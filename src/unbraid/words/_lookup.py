@@ -75,7 +75,7 @@ class Lookup:
                 f"{path}: the model knows the words of only {known.sum()} of its {len(rows)} "
                 "questions. Fit on more text, or give a file in the corpus's language."
             )
-        rows, counts = rows[known], (int(known.sum()), len(known))
+        rows, counts = rows[known], (int(known.sum()), len(rows))
         if not pairs:
             return Evaluation("accuracy", self._accuracy(rows), *counts)
         cosines = (self.units[rows[:, 0]] * self.units[rows[:, 1]]).sum(1)

@@ -16,7 +16,7 @@ MOST_WINDOWS, WORDS_PER_WINDOW = 128, 32
 class Examples(NamedTuple):
     """Words in and words out, each beside the number of its example."""
 
-    count: int
+    size: int
     sources: tuple[np.ndarray, np.ndarray]
     targets: tuple[np.ndarray, np.ndarray]
 

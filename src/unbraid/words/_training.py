@@ -82,7 +82,7 @@ def train(
             "longer sentences, lower min_count, or set subsample to 0."
         )
     tables = Tables(
-        inputs[:, :width].copy(), outputs[:, :width].copy(), np.float32(offsets + shift)
+        inputs[:, :width].copy(), outputs[:, :width].copy(), (offsets + shift).astype(np.float32)
     )
     if not all(np.abs(table).max() < 1e6 for table in tables):
         raise DivergenceError("Training diverged: the vectors blew up. Lower learning_rate.")
