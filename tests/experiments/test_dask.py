@@ -10,7 +10,7 @@ distributed = pytest.importorskip("distributed")
 def test_a_sweep_runs_on_a_dask_cluster(tmp_path):
     cells = sweep.planned(EXPERIMENTS["figure2"], "paper", 2, 2)[:2]
     options = {
-        "n_workers": 1,
+        "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -20,8 +20,8 @@ def test_a_sweep_runs_on_a_dask_cluster(tmp_path):
         joblib.parallel_config("dask"),
     ):
         found = dict(sweep.run_all(cells, sweep.Store(tmp_path), 2))
-        (n_tasks,) = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
-    assert n_tasks >= 2
+        n_tasks = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+    assert sum(n_tasks) >= 2
     assert found.keys() == set(cells)
     assert sweep.Store(tmp_path).get(cells[1])["r2"] == pytest.approx(
         run_cell(cells[1])["r2"], abs=0.1

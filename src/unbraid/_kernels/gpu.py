@@ -53,7 +53,7 @@ def _term(a: tl.tensor, y: tl.tensor, beta: tl.tensor, kind: tl.constexpr) -> tu
 
 @triton.jit
 def _tile(
-    anchors: tuple, negatives: tuple, shared: tuple, i: tl.tensor, j: tl.tensor, kind: tl.constexpr
+    anchors: tl.tuple, negatives: tl.tuple, shared: tl.tuple, i: tl.tensor, j: tl.tensor, kind: tl.constexpr
 ) -> tuple:
     """Delta of anchors i and negatives j, which broadcast, and which of those pairs count."""
     anchor_points, anchor_offsets, n_anchors = anchors
@@ -73,9 +73,9 @@ def _tile(
 
 @triton.jit
 def sum_rows(
-    anchors: tuple,
-    negatives: tuple,
-    shared: tuple,
+    anchors: tl.tuple,
+    negatives: tl.tuple,
+    shared: tl.tuple,
     rate: float,
     least_out: tl.tensor,
     total_out: tl.tensor,
@@ -108,9 +108,9 @@ def sum_rows(
 
 @triton.jit
 def sum_pulls(
-    anchors: tuple,
-    negatives: tuple,
-    shared: tuple,
+    anchors: tl.tuple,
+    negatives: tl.tuple,
+    shared: tl.tuple,
     rate: float,
     leasts: tl.tensor,
     factors: tl.tensor,
@@ -158,7 +158,8 @@ def sum_pulls(
             pull = tl.sum(weights * _term(a, y, tl.load(betas + axis), kind)[1], 1)
             pulls += tl.where(axes == axis, pull[:, None], 0.0)
     tl.store(pulls_out + own * n_axes + axes, pulls, (own < n_own) & (axes < n_axes))
-    tl.store(weights_out + own, total, (own < n_own) & (first == 0))
+    if first == 0:
+        tl.store(weights_out + own, total, own < n_own)
 
 
 def reduce(
