@@ -26,10 +26,13 @@ format: .venv/.dev
 docs: .venv/.core
 	$(BIN)/python docs/build.py
 
-# make bench DATA=folder adds the real recordings.
+# make bench DATA=folder adds the real recordings. torch-mist asks for a NumPy older than it needs.
 bench: .venv/.bench
+	$(PIP) --no-deps torch-mist
 	$(BIN)/python benchmarks/losses.py
 	$(BIN)/python benchmarks/recovery.py
+	$(BIN)/python benchmarks/race.py
+	$(BIN)/python benchmarks/information.py
 	$(if $(DATA),$(BIN)/python benchmarks/recordings.py $(DATA))
 
 .venv/.core: pyproject.toml constraints.txt

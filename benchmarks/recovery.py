@@ -27,6 +27,14 @@ CASES = {
 }
 
 
+def planted(name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The true factors, and the channels."""
+    (beta, sigma, n_channels, noise), rng = CASES[name], np.random.default_rng(seed)
+    true = random_walk(N_ROWS + N_LATER, N_FACTORS, beta, sigma, rng)
+    x = Mixing(N_FACTORS, n_channels, random_state=rng)(true)
+    return true, x + noise * x.std(0) * rng.normal(size=x.shape)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(CASES))
@@ -34,12 +42,8 @@ def main() -> None:
     parser.add_argument("--loss", default="infonce")
     options = parser.parse_args()
     for name in options.only.split(","):
-        beta, sigma, n_channels, noise = CASES[name]
         for seed in range(options.seeds):
-            rng = np.random.default_rng(seed)
-            true = random_walk(N_ROWS + N_LATER, N_FACTORS, beta, sigma, rng)
-            x = Mixing(N_FACTORS, n_channels, random_state=rng)(true)
-            x += noise * x.std(0) * rng.normal(size=x.shape)
+            true, x = planted(name, seed)
             ours = unbraid.ContrastiveICA(N_FACTORS, loss=options.loss, random_state=seed)
             line = f"{name:14} seed {seed}"
             for model in (ours, FastICA(N_FACTORS, random_state=seed)):

@@ -53,7 +53,12 @@ def _term(a: tl.tensor, y: tl.tensor, beta: tl.tensor, kind: tl.constexpr) -> tu
 
 @triton.jit
 def _tile(
-    anchors: tl.tuple, negatives: tl.tuple, shared: tl.tuple, i: tl.tensor, j: tl.tensor, kind: tl.constexpr
+    anchors: tl.tuple,
+    negatives: tl.tuple,
+    shared: tl.tuple,
+    i: tl.tensor,
+    j: tl.tensor,
+    kind: tl.constexpr,
 ) -> tuple:
     """Delta of anchors i and negatives j, which broadcast, and which of those pairs count."""
     anchor_points, anchor_offsets, n_anchors = anchors
