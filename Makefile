@@ -26,7 +26,7 @@ format: .venv/.dev
 docs: .venv/.core
 	$(BIN)/python docs/build.py
 
-# make bench DATA=folder adds the real recordings. torch-mist asks for a NumPy older than it needs.
+# make bench DATA=folder adds the real recordings. torch-mist pins NumPy below 2, but runs.
 bench: .venv/.bench
 	$(PIP) --no-deps torch-mist
 	$(BIN)/python benchmarks/losses.py

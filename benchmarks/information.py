@@ -23,7 +23,6 @@ from scipy.special import digamma
 from unbraid import mutual_information
 
 N_ROWS, NEIGHBOURS = 20_000, 3
-MIST_STEPS = 2000
 
 
 def gaussians(width: int, nats: float, is_warped: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +59,7 @@ def ksg(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def mist(x: np.ndarray, y: np.ndarray) -> float:
-    """Its default estimator, scored on a fifth of the rows that it never saw."""
+    """With its defaults, and scored on a fifth of the rows that it never saw."""
     from torch_mist import estimate_mi
 
     torch.manual_seed(0)
@@ -70,7 +69,6 @@ def mist(x: np.ndarray, y: np.ndarray) -> float:
         return estimate_mi(
             (x[:cut], y[:cut]),
             test_data=(x[cut:], y[cut:]),
-            max_iterations=MIST_STEPS,
             verbose=False,
         )[0]
 

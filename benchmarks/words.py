@@ -2,8 +2,8 @@
 
     python benchmarks/words.py TEXT_FOLDER WORDSIM_FILE [--threads 2] [--seeds 3]
 
-Both get the same lists of tokens and gensim's default settings. Times are of the whole fit, with the
-counting of the vocabulary. For the objectives, every twentieth line is held out.
+Both get the same lists of tokens and gensim's default settings. Times are of the whole fit, with
+the counting of the vocabulary. For the objectives, every twentieth line is held out.
 """
 
 import argparse

@@ -59,12 +59,12 @@ class Audio(Series):
                 design.encoder.update(front=front, kernels=[1] * 5, strides=[1] * 5)
             return design
         if not is_mel:
-            front |= {"kind": "filters", "n_bands": 64}
+            front["kind"] = "filters"
         sizes = {"widths": [128, 128, 64], "kernels": [3, 1, 1], "strides": [1, 1, 1]}
         encoder = {"kind": "signal", "channels": 1, "front": front, **sizes}
-        steps = steps_for(sum(map(len, items.data)) // hop, 24 * 48, 40, 3000)
+        steps = steps_for(sum(map(len, items.data)) // hop, 24 * 48, 40, 2000)
         return Design(
-            encoder, {"kind": "gru", "width": 256}, 12, 48, 24, steps, 3e-3, 192, 0.1, 0.1
+            encoder, {"kind": "gru", "width": 256}, 12, 48, 24, steps, 5e-3, 192, 0.1, 0.1
         )
 
     def calibrate(self, items: Items, encoder: Any, rng: np.random.Generator) -> None:

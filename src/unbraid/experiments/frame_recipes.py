@@ -19,8 +19,8 @@ from unbraid.training import Adam, Optimiser, Stage, choose_device, plain_torch,
 KITTI_STEPS, KITTI_PAIRS = 300_000, 32
 IDENT_STEPS, IDENT_PAIRS = 100_000, 512
 # Beside the fast recipe, a baseline gets steps for at least the default estimator's time, and the
-# rate at which it does best in that time.
-BRIEF = {SLOWVAE: (1500, 1e-3), CONTR: (3000, 1e-3)}
+# best of the rates that were tried for so few steps.
+BRIEF = {SLOWVAE: (700, 1e-3), CONTR: (1200, 3e-4)}
 _MOMENTS_FROM = 1000  # images
 
 # From a number of pairs to their rows: the first halves, then the second ones.

@@ -65,21 +65,23 @@ class LogMel(_Bands):
         return (spectrum.real.square() + spectrum.imag.square()) @ self.triangles
 
 
-class FilterPairs(_Bands):
-    """A strided convolution of the waveform, learned from random filters. Each two give one energy,
-    so a pair can learn to ignore the phase, and the logarithm tames speech's range of loudness."""
+class LearnedBands(_Bands):
+    """A strided convolution of the waveform, learned from random filters. Each four give one energy,
+    so they can learn to ignore the phase, and the logarithm tames speech's range of loudness."""
 
     def __init__(self, rate: int, n_bands: int, kernel: int, stride: int) -> None:
         super().__init__(n_bands, kernel, stride)
-        self.filters = nn.Linear(kernel, 2 * n_bands, bias=False)
+        self.filters = nn.Linear(kernel, 4 * n_bands, bias=False)
 
     def energies(self, windows: Tensor) -> Tensor:
         taper = torch.hann_window(self.kernel, periodic=False, device=windows.device)
-        first, second = (windows @ (self.filters.weight * taper).T).chunk(2, dim=-1)
-        return first.square() + second.square()
+        filters = self.filters.weight * taper
+        # Pre-emphasis, without which the loud low tones leak into every band.
+        filters = filters - 0.97 * filters.roll(-1, 1)
+        return (windows @ filters.T).square().unflatten(-1, (4, -1)).sum(-2)
 
 
-FRONT_ENDS = {"log-mel": LogMel, "filters": FilterPairs}
+FRONT_ENDS = {"log-mel": LogMel, "filters": LearnedBands}
 
 
 class SignalEncoder(nn.Module):
