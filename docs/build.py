@@ -1,4 +1,4 @@
-"""Rewrite the tables of reproduction.md, and its pictures, from the files in results/.
+"""Rewrite the tables and pictures of the experiments, from the files in results/.
 
     python docs/build.py
 
@@ -42,8 +42,8 @@ def build(page: str) -> tuple[str, dict[str, bytes]]:
 
 
 if __name__ == "__main__":
-    path = DOCS / "reproduction.md"
-    page, pictures = build(path.read_text(encoding="utf-8"))
-    path.write_text(page, encoding="utf-8")
-    for name, picture in pictures.items():
-        (DOCS / "results" / name).write_bytes(picture)
+    for path in (DOCS / "reproduction.md", DOCS / "cpc.md"):
+        page, pictures = build(path.read_text(encoding="utf-8"))
+        path.write_text(page, encoding="utf-8")
+        for name, picture in pictures.items():
+            (DOCS / "results" / name).write_bytes(picture)

@@ -92,9 +92,10 @@ def test_docstring_examples(name):
     assert failed == 0
 
 
-def test_the_reproduction_page_shows_the_committed_results():
-    page = (ROOT / "docs/reproduction.md").read_text(encoding="utf-8")
-    blank = re.sub(r"^\| (Simple|Cube|Without) .*\n", "", page, flags=re.MULTILINE)
+@pytest.mark.parametrize("name", ["reproduction.md", "cpc.md"])
+def test_the_pages_show_the_committed_results(name):
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    blank = re.sub(r"^\| (Simple|Cube|Without|TREC) .*\n", "", page, flags=re.MULTILINE)
     assert blank != page
     assert runpy.run_path(str(ROOT / "docs/build.py"))["build"](blank)[0] == page, "run `make docs`"
 
