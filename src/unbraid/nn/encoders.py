@@ -33,7 +33,7 @@ class FastEncoder(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         stream = self.first(inputs)
         for inner, outer in zip(self.inner, self.outer, strict=True):
-            stream = stream + outer(inner(stream).relu_())
+            stream = torch.addmm(stream, inner(stream).relu_(), outer.weight.T)
         return self.shortcut(inputs) + self.last(stream)
 
 

@@ -1,5 +1,6 @@
 """Endless streams of batches: at random, or from a few neighbourhoods of the embedding."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import gcd
@@ -65,16 +66,25 @@ def split_into_cells(
     points: np.ndarray, n_cells: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """The leaves of a random-projection tree: positions in ``points``, in equal shares."""
-
-    def split(members: np.ndarray, n_cells: int) -> list[np.ndarray]:
-        if n_cells == 1 or len(members) < 2:
-            return [members] + [members[:0]] * (n_cells - 1)
-        # The line between two members tends to lie along the cell's longest side.
-        ends = points[members[rng.integers(len(members), size=2)]]
-        heights = np.einsum("ij,j->i", points[members], ends[0] - ends[1])
-        n_left = n_cells // 2
-        cut = len(members) * n_left // n_cells
-        members = members[np.argpartition(heights, cut)]
-        return split(members[:cut], n_left) + split(members[cut:], n_cells - n_left)
-
-    return split(np.arange(len(points)), n_cells)
+    # Nodes with as many members and cells are split together. A level has only a few such kinds.
+    level, leaves = {n_cells: [np.arange(len(points))]}, list[np.ndarray]()
+    while level:
+        kinds = defaultdict(list)
+        for count, nodes in level.items():
+            for node in nodes:
+                kinds[count, len(node)].append(node)
+        level = defaultdict(list)
+        for (count, size), nodes in kinds.items():
+            if count == 1 or size < 2:
+                leaves += nodes + [nodes[0][:0]] * (len(nodes) * (count - 1))
+                continue
+            members, each = np.stack(nodes), np.arange(len(nodes))
+            own = points.take(members, axis=0)
+            # The line between two members tends to lie along the cell's longest side.
+            one, other = own[each, rng.integers(size, size=(2, len(nodes)))]
+            heights = np.einsum("nij,nj->ni", own, one - other)
+            cut = size * (count // 2) // count
+            members = np.take_along_axis(members, np.argpartition(heights, cut), axis=1)
+            level[count // 2] += list(members[:, :cut])
+            level[count - count // 2] += list(members[:, cut:])
+    return leaves

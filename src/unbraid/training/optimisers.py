@@ -17,8 +17,8 @@ class Optimiser(Protocol):
 class Adam:
     """torch's Adam as it comes, which is the paper's optimiser."""
 
-    def __init__(self, parameters: Iterable[Tensor], fused: bool = False) -> None:
-        self._adam = torch.optim.Adam([{"params": list(parameters)}], fused=fused or None)
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self._adam = torch.optim.Adam([{"params": list(parameters)}])
 
     def step(self, rate: float, decay: float) -> None:
         self._adam.param_groups[0].update(lr=rate, weight_decay=decay)

@@ -51,11 +51,13 @@ class _Stack:
 
     def __init__(self, members: list[Tensor], shape: tuple[int, ...], rotate: bool) -> None:
         self.members = members
-        self.sizes = [member.numel() for member in members]
-        self.shape = (len(members), *shape) if shape else (sum(self.sizes),)
+        self.shape = (len(members), *shape) if shape else (sum(m.numel() for m in members),)
         like = members[0].detach()
-        self.mean = like.new_zeros(self.shape)
-        self.square = like.new_zeros(self.shape)  # in the rotated coordinates
+        # Both moments are kept in the rotated coordinates.
+        self.mean, self.square = like.new_zeros(self.shape), like.new_zeros(self.shape)
+        self.update = like.new_zeros(self.shape)
+        parts = self.update.view(-1).split([member.numel() for member in members])
+        self.parts = [part.view(one.shape) for part, one in zip(parts, members, strict=True)]
         self.grams = {
             side: like.new_zeros(len(members), length, length)
             for side, length in enumerate(shape, start=1)
@@ -64,21 +66,23 @@ class _Stack:
         self.bases: dict[int, Tensor] = {}
 
     def step(self, count: int, rate: float, decay: float) -> None:
-        parts = [torch.zeros_like(m) if m.grad is None else m.grad for m in self.members]
-        gradient = torch.cat([part.reshape(-1) for part in parts]).view(self.shape)
+        given = [torch.zeros_like(m) if m.grad is None else m.grad for m in self.members]
+        torch._foreach_copy_(self.parts, given)
+        gradient = self.update
         for side, gram in self.grams.items():
             rows = gradient if side == 1 else gradient.mT
             gram.baddbmm_(rows, rows.mT, beta=SECOND_MOMENTUM, alpha=1 - SECOND_MOMENTUM)
         if count % REFRESH_EVERY == 0 or count in (1, 2, 4, 8):
             self._refresh()
+        gradient = self._rotate(gradient)
         self.mean.lerp_(gradient, 1 - MOMENTUM)
-        self.square.lerp_(self._rotate(gradient).square(), 1 - SECOND_MOMENTUM)
-        update = self._rotate(self._rotate(self.mean) / self.square.sqrt().add_(1e-9), back=True)
+        self.square.lerp_(gradient.square_(), 1 - SECOND_MOMENTUM)
+        self.update.copy_(self._rotate(self.mean / self.square.sqrt().add_(1e-9), back=True))
         size = rate * (1 - SECOND_MOMENTUM**count) ** 0.5 / (1 - MOMENTUM**count)
-        for member, part in zip(self.members, update.reshape(-1).split(self.sizes), strict=True):
-            if decay and len(self.shape) > 1:
-                member.mul_(1 - rate * decay)
-            member.sub_(part.view(member.shape), alpha=size)
+        if decay and len(self.shape) > 1:
+            torch._foreach_mul_(self.members, 1 - rate * decay)
+        torch._foreach_add_(self.members, self.parts, alpha=-size)
+        for member in self.members:
             member.grad = None
 
     def state(self) -> State:
@@ -101,6 +105,7 @@ class _Stack:
         return values
 
     def _refresh(self) -> None:
+        mean = self._rotate(self.mean, back=True)
         for side, gram in self.grams.items():
             # On the CPU, as not every device has eigh. A diverged run is reported by the loop.
             finite = gram.cpu().double().nan_to_num(0, 0, 0)
@@ -110,3 +115,4 @@ class _Stack:
                 overlap = (self.bases[side].mT @ basis).square()
                 self.square = overlap.mT @ self.square if side == 1 else self.square @ overlap
             self.bases[side] = basis
+        self.mean = self._rotate(mean)
