@@ -12,7 +12,7 @@ from unbraid import InputError, UnbraidWarning
 from unbraid._frames import Chain, Frames
 from unbraid.ica import _fit
 from unbraid.ica._frame_frontend import FrameFrontend
-from unbraid.metrics import mcc
+from unbraid.metrics import mcc, r2
 from unbraid.nn import KeypointEncoder, KittiEncoder, ResNet18
 from unbraid.sampling import Joined
 from unbraid.training import plain_torch
@@ -40,6 +40,14 @@ def test_a_spots_place_is_found_and_its_pixels_are_named():
     assert "new data" in unbraid.diagnose(model, frames[2400:]).held_out
     by_column = diagnosis.attribution.groupby("column").sum().sum(axis=1)
     assert by_column[:2].max() == 0 < by_column[4:12].min()
+
+
+def test_many_frames_are_seen_with_spare_columns_and_unfolded(monkeypatch):
+    monkeypatch.setattr("unbraid.ica._encoders.MANY_FRAMES", 100)
+    model = brief(max_steps=100, batch_size=32).fit(SPOT)
+    assert {"seeing", "unfolding", "polish"} < {check["stage"] for check in model.history_}
+    assert model.n_steps_ == 100
+    assert r2(PLACE, model.transform(SPOT)) > 0.8
 
 
 def test_shuffled_frames_have_no_factor():

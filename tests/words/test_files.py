@@ -101,6 +101,12 @@ def test_encodings(encoding, pack, monkeypatch):
     assert list(TextFiles("t")) == [["café", "l'été"], ["a", "2nd"], ["line"]]
 
 
+def test_utf_8_mixed_with_latin_1():
+    line = "A long line, with one word from each: café "
+    Path("t").write_bytes(line.encode() + line.replace("café", "naïve").encode("latin-1"))
+    assert {"café", "naïve"} < set(*TextFiles("t"))
+
+
 def test_scripts():
     assert prose.words("हिन्दी भाषा। Привет, cafe\u0301") == ["हिन्दी", "भाषा", "привет", "café"]
     Path("t").write_text("这是一个没有空格的很长的句子。", "utf-8")

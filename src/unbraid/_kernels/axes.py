@@ -21,8 +21,6 @@ from unbraid._kernels.simd import (
 CHUNK = 256
 # Delta is filled two tiles at a time; with one, loading the anchors takes longer than the sums.
 SPAN = 2 * LANES
-# Clipping a difference times this to [-1, 1] gives its sign, and 0 at a tie, without a comparison.
-_STEEP = 2.0**60
 
 # One axis of the interaction d, as a function of anchor a, negative y and exponent beta. Each kind
 # has its term added to a total, and its slope: the derivative in a, divided by beta.
@@ -46,7 +44,7 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
     ),
     1.0: (
         lambda total, a, y, beta: total + abs(a - y),
-        lambda a, y, beta: (a * _STEEP - y * _STEEP).at_most(1).at_least(-1),
+        lambda a, y, beta: a.constant(1).times_sign_of(a - y),
     ),
     1.5: (
         lambda total, a, y, beta: abs(a - y).mul_add(abs(a - y).sqrt(), total),
@@ -115,10 +113,10 @@ def add_pulls(
     a: list[Vector],
     beta: list[Vector],
     weights: Memory,
-    weights_at: Any,
     negatives: Memory,
     pulls: Memory,
     negatives_at: Any,
+    n_vectors: Any,
 ) -> list[Vector]:
     """Sum weight times slope over one axis of one chunk.
 
@@ -130,7 +128,13 @@ def add_pulls(
         target = pulls.view(negatives_at).view(step, LANES)
         pull, sums = target.vector(), []
         for row in range(ROWS):
-            weight = weights.view(weights_at).view(step, TILE).vector(row * LANES)
+            weight = weights.view(step, TILE).vector(row * LANES)
+            if slope is AXES[1.0][1]:
+                # No product is needed. Beta is 1, and gives one of the sums to the idle multiplier.
+                signed = weight.times_sign_of(a[row] - y)
+                sums.append(signed.mul_add(beta[row], total[row]))
+                pull += signed
+                continue
             of_anchor = slope(a[row], y, beta[row])
             # What is kept is minus the negative's slope: for a distance, the anchor's slope again.
             of_negative = a[row] if slope is AXES["dot"][1] else of_anchor
@@ -140,5 +144,4 @@ def add_pulls(
         return sums
 
     bodies = [partial(body, slope) for _, slope in AXES.values()]
-    index = negatives_at.type
-    return switched_loop(kind, bodies, index(0), index(CHUNK // LANES), total)
+    return switched_loop(kind, bodies, n_vectors.type(0), n_vectors, total)

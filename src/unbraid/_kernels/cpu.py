@@ -1,7 +1,6 @@
 """The all-pairs reduction for float32 on the CPU: lays out the data and runs the loop in threads.
 
-Anchors are stored as (blocks, axes, ROWS) and negatives as (chunks, axes, CHUNK). Padding has an
-infinite offset, which gives it no weight.
+Anchors are stored as (blocks, axes, ROWS) and negatives as (chunks, axes, CHUNK).
 """
 
 from functools import lru_cache
@@ -11,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid._kernels.axes import CHUNK, KINDS
+from unbraid._kernels.axes import CHUNK, KINDS, SPAN
+from unbraid._kernels.layout import pack, unpack
 from unbraid._kernels.loops import reduce_blocks
 from unbraid._kernels.problem import Operands, Problem
 from unbraid._kernels.simd import ROWS, TILE
@@ -19,7 +19,8 @@ from unbraid._kernels.threads import run_shares
 
 # Pairs times axes that it takes to repay waking a thread.
 WORK_PER_THREAD = 2**19
-_CACHE_LINE = 64
+BLOCKS = 4  # of anchors, that meet a chunk of negatives while it is in the cache
+_LINE = 16  # floats in a line of the cache
 
 
 def reduce(
@@ -31,55 +32,43 @@ def reduce(
     )
     (n_anchors, n_axes), n_negatives = anchors.shape, len(negatives)
     excluded = np.ascontiguousarray(problem.excluded.numpy())
-    if excluded.size and not 0 <= excluded.min() <= excluded.max() < n_negatives:
+    if excluded.size and excluded.view(np.uint64).max() >= n_negatives:
         raise IndexError("An excluded column does not exist.")  # the loop checks no bounds
     betas, runs = _describe_axes(problem.betas, n_axes)
-    inputs = (
-        _pack(anchors, ROWS, 0),
-        _pack(negatives, CHUNK, 0),
-        _pack(anchor_offsets[:, None], ROWS, np.inf),
-        _pack(negative_offsets[:, None], CHUNK, np.inf),
-    )
-    n_blocks, width = len(inputs[2]) // ROWS, len(inputs[3])
-    values = np.empty(n_anchors)
-    anchor_pulls, anchor_weights = _zeros(len(inputs[0])), _zeros(len(inputs[2]))
+    n_blocks, width = -(-n_anchors // ROWS), n_negatives + -n_negatives % SPAN
+    of_anchors = n_blocks * ROWS * n_axes, n_blocks * ROWS
+    of_negatives = (width + -width % CHUNK) * n_axes, width
     work = n_anchors * n_negatives * n_axes
     n_threads = max(1, min(torch.get_num_threads(), n_blocks, work // WORK_PER_THREAD))
+    # Each thread has its own sums for the negatives, and its own scratch.
+    sums = CHUNK * ROWS + BLOCKS * (n_axes + 1) * TILE
+    of_thread = *of_negatives, BLOCKS * width * ROWS, sums, (2 + BLOCKS) * ROWS
+    own, own_offsets, other, other_offsets, pulls, weights, *rest = _zeros(
+        (*of_anchors, *of_negatives, *of_anchors, *n_threads * of_thread)
+    )
+    shares = [rest[at : at + len(of_thread)] for at in range(0, len(rest), len(of_thread))]
+    pack(anchors, anchor_offsets, ROWS, own, own_offsets)
+    pack(negatives, negative_offsets, CHUNK, other, other_offsets)
+    values = np.empty(n_anchors)
+    settings = int(problem.reduction), with_gradients, runs, excluded, values, betas
+    shared = own, other, own_offsets, other_offsets, pulls, weights
 
-    def run(thread: int) -> tuple[np.ndarray, np.ndarray]:
-        # Fixed shares, each with its own sums for the negatives: the result repeats to the bit.
-        first, stop = (n_blocks * end // n_threads for end in (thread, thread + 1))
-        own = _zeros(width * n_axes), _zeros(width)
-        scratch = _zeros(width * ROWS), _zeros(n_axes * TILE), _zeros(3 * ROWS)
-        settings = int(problem.reduction), with_gradients, runs, excluded
-        reduce_blocks(
-            first,
-            stop,
-            *settings,
-            values,
-            betas,
-            *inputs,
-            anchor_pulls,
-            anchor_weights,
-            *own,
-            *scratch,
-        )
-        return own
+    def run(thread: int) -> None:  # fixed shares, so that the result repeats to the bit
+        first, stop = n_blocks * thread // n_threads, n_blocks * (thread + 1) // n_threads
+        reduce_blocks(first, stop, *settings, *shared, *shares[thread])
 
-    shares = run_shares(run, n_threads)
-    value = torch.from_numpy(values)
+    run_shares(run, n_threads)
     if not with_gradients:
-        return value, None
-    negative_pulls, negative_weights = (
-        sum(sums[1:], sums[0]) for sums in zip(*shares, strict=True)
-    )
-    gradients = (
-        _unpack(anchor_pulls, ROWS, anchors.shape) * betas,
-        _unpack(negative_pulls, CHUNK, negatives.shape) * -betas,
-        anchor_weights[:n_anchors],
-        negative_weights[:n_negatives],
-    )
-    return value, Operands(*map(torch.from_numpy, gradients))
+        return torch.from_numpy(values), None
+    negative_pulls, negative_weights, *_ = shares[0]
+    for share in shares[1:]:
+        negative_pulls += share[0]
+        negative_weights += share[1]
+    gradients = [np.empty(anchors.shape, np.float32), np.empty(negatives.shape, np.float32)]
+    unpack(pulls, ROWS, betas, 1, gradients[0])
+    unpack(negative_pulls, CHUNK, betas, -1, gradients[1])
+    gradients += [weights[:n_anchors].copy(), negative_weights[:n_negatives].copy()]
+    return torch.from_numpy(values), Operands(*map(torch.from_numpy, gradients))
 
 
 @lru_cache(maxsize=64)
@@ -95,22 +84,11 @@ def _describe_axes(betas: tuple[float, ...] | None, n_axes: int) -> tuple[np.nda
     return np.array(betas, np.float32), np.array(runs, np.int64)
 
 
-def _zeros(size: int) -> np.ndarray:
-    """Aligned, since a vector that straddles two cache lines takes two loads."""
-    spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    skip = -spare.__array_interface__["data"][0] % _CACHE_LINE // 4
-    return spare[skip : skip + size]
-
-
-def _pack(points: np.ndarray, group: int, padding: float) -> np.ndarray:
-    count, n_axes = points.shape
-    padded = np.full((count + -count % group, n_axes), padding, np.float32)
-    padded[:count] = points
-    packed = _zeros(padded.size)
-    packed.reshape(-1, n_axes, group)[:] = padded.reshape(-1, group, n_axes).transpose(0, 2, 1)
-    return packed
-
-
-def _unpack(packed: np.ndarray, group: int, shape: tuple[int, ...]) -> np.ndarray:
-    count, n_axes = shape
-    return packed.reshape(-1, n_axes, group).transpose(0, 2, 1).reshape(-1, n_axes)[:count]
+def _zeros(sizes: tuple[int, ...]) -> list[np.ndarray]:
+    """Each aligned, since a vector that straddles two cache lines takes two loads."""
+    spare = np.zeros(sum(sizes) + (len(sizes) + 1) * _LINE, np.float32)
+    start, parts = -spare.__array_interface__["data"][0] // 4 % _LINE, []
+    for size in sizes:
+        parts.append(spare[start : start + size])
+        start += size + -size % _LINE
+    return parts

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -30,8 +31,9 @@ def each_row(
     operands: Operands, problem: Problem, with_gradients: bool = False
 ) -> tuple[Tensor, Operands | None]:
     """Each anchor's value and, if asked, the gradients of their sum; outside autograd."""
-    with torch.autocast(operands.anchors.device.type, enabled=False):
-        return _backend(operands.anchors, problem)(operands, problem, with_gradients)
+    backend, kind = _backend(operands.anchors, problem), operands.anchors.device.type
+    with torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext():
+        return backend(operands, problem, with_gradients)
 
 
 def _run(operands: Operands, problem: Problem) -> Tensor:

@@ -1,6 +1,6 @@
 """The compiled all-pairs loop. Importing this module compiles it, or loads it from the disk cache.
 
-For ROWS anchors at a time: fill their rows of delta, turn those into weights (the derivatives of
+For a few blocks of anchors: fill their rows of delta, turn those into weights (the derivatives of
 the rows' values in delta) in place, and add both sides' gradients. Nothing of size B x M exists.
 """
 
@@ -21,35 +21,38 @@ Floats = np.ndarray  # flat float32
 def _fill(
     rows: Floats,
     anchors: Floats,
-    block: int,
+    blocks: range,
     negatives: Floats,
     anchor_offsets: Floats,
     negative_offsets: Floats,
     betas: Floats,
     runs: np.ndarray,
 ) -> None:
-    """Write delta into ``rows``, as one tile after another."""
-    n_axes = len(betas)
-    own = simd.load_per_row(anchor_offsets, block * ROWS)
-    for chunk in range(0, len(negative_offsets), CHUNK):
-        for column in range(chunk, chunk + CHUNK, LANES):
-            offsets = formulas.add(own, simd.load_per_lane(negative_offsets, column))
-            simd.store(rows, column * ROWS, offsets)
-        for run in range(len(runs)):
-            kind, first, stop = runs[run, 0], runs[run, 1], runs[run, 2]
-            for lane in range(0, CHUNK, SPAN):
-                add_terms(
-                    kind,
-                    first,
-                    stop,
-                    rows,
-                    (chunk + lane) * ROWS,
-                    anchors,
-                    block * n_axes * ROWS,
-                    negatives,
-                    chunk * n_axes + lane,
-                    betas,
-                )
+    """Write delta into ``rows``: for each block, one tile after another."""
+    n_axes, width = len(betas), len(negative_offsets)
+    for chunk in range(0, width, CHUNK):
+        size = min(CHUNK, width - chunk)
+        for block in blocks:
+            start = ((block - blocks.start) * width + chunk) * ROWS
+            own = simd.load_per_row(anchor_offsets, block * ROWS)
+            for lane in range(0, size, LANES):
+                offsets = formulas.add(own, simd.load_per_lane(negative_offsets, chunk + lane))
+                simd.store(rows, start + lane * ROWS, offsets)
+            for run in range(len(runs)):
+                kind, first, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+                for lane in range(0, size, SPAN):
+                    add_terms(
+                        kind,
+                        first,
+                        stop,
+                        rows,
+                        start + lane * ROWS,
+                        anchors,
+                        block * n_axes * ROWS,
+                        negatives,
+                        chunk * n_axes + lane,
+                        betas,
+                    )
 
 
 @inner
@@ -108,7 +111,7 @@ def _pull(
     rows: Floats,
     factors: Floats,
     anchors: Floats,
-    block: int,
+    blocks: range,
     negatives: Floats,
     betas: Floats,
     runs: np.ndarray,
@@ -118,36 +121,46 @@ def _pull(
     anchor_weights: Floats,
     negative_weights: Floats,
 ) -> None:
-    """Add these anchors' share of all four gradients."""
-    n_axes = len(betas)
-    factor = simd.load_per_row(factors, 0)
-    total = simd.filled(0.0)
-    for axis in range(n_axes):
-        simd.store(partial, axis * TILE, total)
-    for chunk in range(0, len(negative_weights), CHUNK):
-        for column in range(chunk, chunk + CHUNK, LANES):
-            weight = formulas.rescale(simd.load(rows, column * ROWS), factor)
-            simd.store(rows, column * ROWS, weight)
-            simd.add_per_lane(negative_weights, column, weight)
-            total = formulas.add(total, weight)
-        for run in range(len(runs)):
-            for axis in range(runs[run, 1], runs[run, 2]):
-                pulls = add_pulls(
-                    runs[run, 0],
-                    simd.load(partial, axis * TILE),
-                    simd.load_per_row(anchors, (block * n_axes + axis) * ROWS),
-                    betas[axis],
-                    rows,
-                    chunk * ROWS,
-                    negatives,
-                    negative_pulls,
-                    chunk * n_axes + axis * CHUNK,
-                )
-                simd.store(partial, axis * TILE, pulls)
-    simd.store_row_sums(anchor_weights, block * ROWS, total)
-    for axis in range(n_axes):
-        at = (block * n_axes + axis) * ROWS
-        simd.store_row_sums(anchor_pulls, at, simd.load(partial, axis * TILE))
+    """Add these anchors' share of all four gradients.
+
+    ``partial`` has one chunk's weights, then for each block a tile for each axis and one more.
+    """
+    n_axes, width = len(betas), len(negative_weights)
+    for tile in range(len(blocks) * (n_axes + 1)):
+        simd.store(partial, CHUNK * ROWS + tile * TILE, simd.filled(0.0))
+    for chunk in range(0, width, CHUNK):
+        size = min(CHUNK, width - chunk)
+        for block in blocks:
+            at = block - blocks.start
+            start, sums = (at * width + chunk) * ROWS, CHUNK * ROWS + at * (n_axes + 1) * TILE
+            factor = simd.load_per_row(factors, at * ROWS)
+            total = simd.load(partial, sums + n_axes * TILE)
+            for lane in range(0, size, LANES):
+                weight = formulas.rescale(simd.load(rows, start + lane * ROWS), factor)
+                simd.store(partial, lane * ROWS, weight)
+                simd.add_per_lane(negative_weights, chunk + lane, weight)
+                total = formulas.add(total, weight)
+            simd.store(partial, sums + n_axes * TILE, total)
+            for run in range(len(runs)):
+                for axis in range(runs[run, 1], runs[run, 2]):
+                    pulls = add_pulls(
+                        runs[run, 0],
+                        simd.load(partial, sums + axis * TILE),
+                        simd.load_per_row(anchors, (block * n_axes + axis) * ROWS),
+                        betas[axis],
+                        partial,
+                        negatives,
+                        negative_pulls,
+                        chunk * n_axes + axis * CHUNK,
+                        size // LANES,
+                    )
+                    simd.store(partial, sums + axis * TILE, pulls)
+    for block in blocks:
+        sums = CHUNK * ROWS + (block - blocks.start) * (n_axes + 1) * TILE
+        simd.store_row_sums(anchor_weights, block * ROWS, simd.load(partial, sums + n_axes * TILE))
+        for axis in range(n_axes):
+            at = (block * n_axes + axis) * ROWS
+            simd.store_row_sums(anchor_pulls, at, simd.load(partial, sums + axis * TILE))
 
 
 @entry_point(
@@ -177,31 +190,36 @@ def reduce_blocks(
     """Reduce the blocks of anchors ``first`` to ``stop``. `cpu.py` describes the layouts."""
     least, sums, factors = scalars[:ROWS], scalars[ROWS : 2 * ROWS], scalars[2 * ROWS :]
     rate = 2.0 if reduction == Reduction.SUM_EXP_SQUARED else 1.0
-    for block in range(first, stop):
-        _fill(rows, anchors, block, negatives, anchor_offsets, negative_offsets, betas, runs)
-        height = min(ROWS, len(values) - block * ROWS)
-        for row in range(height):
-            for entry in range(excluded.shape[1]):
-                column = excluded[block * ROWS + row, entry]
-                rows[column // LANES * TILE + row * LANES + column % LANES] = np.inf
-        if reduction == Reduction.SUM_SOFTPLUS:
-            _weigh_softplus(rows, sums)
-        elif reduction == Reduction.SUM_SQUARE:
-            _weigh_square(rows, sums)
-        else:
-            _weigh_exp(rows, rate, least, sums)
-        for row in range(ROWS):
-            factors[row] = 0
-            if row < height:
-                values[block * ROWS + row], factors[row] = _finish_row(
-                    reduction, rate, np.float64(least[row]), np.float64(sums[row])
-                )
+    size = len(negative_offsets) * ROWS
+    for start in range(first, stop, len(rows) // size):
+        blocks = range(start, min(stop, start + len(rows) // size))
+        _fill(rows, anchors, blocks, negatives, anchor_offsets, negative_offsets, betas, runs)
+        for block in blocks:
+            own = rows[(block - start) * size : (block - start + 1) * size]
+            height = min(ROWS, len(values) - block * ROWS)
+            for row in range(height):
+                for entry in range(excluded.shape[1]):
+                    column = excluded[block * ROWS + row, entry]
+                    own[column // LANES * TILE + row * LANES + column % LANES] = np.inf
+            if reduction == Reduction.SUM_SOFTPLUS:
+                _weigh_softplus(own, sums)
+            elif reduction == Reduction.SUM_SQUARE:
+                _weigh_square(own, sums)
+            else:
+                _weigh_exp(own, rate, least, sums)
+            for row in range(ROWS):
+                at = (block - start) * ROWS + row
+                factors[at] = 0
+                if row < height:
+                    values[block * ROWS + row], factors[at] = _finish_row(
+                        reduction, rate, np.float64(least[row]), np.float64(sums[row])
+                    )
         if with_gradients:
             _pull(
                 rows,
                 factors,
                 anchors,
-                block,
+                blocks,
                 negatives,
                 betas,
                 runs,

@@ -93,6 +93,14 @@ class Vector:
     def with_sign_of(self, other: "Vector") -> "Vector":
         return self._call("copysign", other)
 
+    def times_sign_of(self, other: "Vector") -> "Vector":
+        """0 where the other is."""
+        builder = self.builder
+        own, others = (builder.bitcast(one.value, _INTS) for one in (self, other))
+        signed = builder.xor(own, builder.and_(others, _INTS([-(2**31)] * LANES)))
+        is_tie = builder.fcmp_ordered("==", other.value, self._raw(0))
+        return self._new(builder.select(is_tie, self._raw(0), builder.bitcast(signed, _FLOATS)))
+
     def mul_add(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
         return self._call("fmuladd", factor, addend)
 
@@ -105,9 +113,6 @@ class Vector:
 
     def at_most(self, bound: "Vector | float") -> "Vector":
         return self.if_below(bound, self, bound)
-
-    def at_least(self, bound: float) -> "Vector":
-        return self.constant(bound).if_below(self, self, bound)
 
     def low_bits_as_exponent(self) -> "Vector":
         """The power of two whose exponent field is the lowest bits of this float."""

@@ -1,9 +1,11 @@
 """The losses as functions of embeddings. `_equations.py` has the formulas."""
 
+import torch
 from torch import Tensor
 
-from unbraid.losses import _equations
-from unbraid.losses._contrast import Beta, Offsets, contrast
+from unbraid.losses._at_once import AtOnce, suits
+from unbraid.losses._contrast import Beta, Offsets, contrast, name_if_half
+from unbraid.losses._equations import EQUATIONS
 
 
 def infonce(
@@ -52,10 +54,8 @@ def infonce(
     >>> round(infonce(z, z).item(), 4)  # log(1 + exp(-1))
     0.3133
     """
-    delta = contrast(
-        z, z_tilde, beta, alpha, alpha_tilde, negatives, alpha_negatives, similarity, temperature
-    )
-    return _equations.infonce(delta)
+    others = negatives, alpha_negatives, similarity, temperature
+    return _loss("infonce", z, z_tilde, beta, (alpha, alpha_tilde), others)
 
 
 def nce(
@@ -81,10 +81,8 @@ def nce(
     >>> round(nce(z, z).item(), 4)  # log(2) + log(1 + exp(-1))
     1.0064
     """
-    delta = contrast(
-        z, z_tilde, beta, alpha, alpha_tilde, negatives, alpha_negatives, similarity, temperature
-    )
-    return _equations.nce(delta)
+    others = negatives, alpha_negatives, similarity, temperature
+    return _loss("nce", z, z_tilde, beta, (alpha, alpha_tilde), others)
 
 
 def scl(
@@ -112,10 +110,8 @@ def scl(
     >>> round(scl(z, z).item(), 4)  # -2 + exp(-2)
     -1.8647
     """
-    delta = contrast(
-        z, z_tilde, beta, alpha, alpha_tilde, negatives, alpha_negatives, similarity, temperature
-    )
-    return _equations.scl(delta)
+    others = negatives, alpha_negatives, similarity, temperature
+    return _loss("scl", z, z_tilde, beta, (alpha, alpha_tilde), others)
 
 
 def nwj(
@@ -141,7 +137,26 @@ def nwj(
     >>> round(nwj(z, z).item(), 4)  # 0 + exp(-1)
     0.3679
     """
-    delta = contrast(
-        z, z_tilde, beta, alpha, alpha_tilde, negatives, alpha_negatives, similarity, temperature
-    )
-    return _equations.nwj(delta)
+    others = negatives, alpha_negatives, similarity, temperature
+    return _loss("nwj", z, z_tilde, beta, (alpha, alpha_tilde), others)
+
+
+def _loss(
+    name: str,
+    z: Tensor,
+    z_tilde: Tensor,
+    beta: Beta,
+    offsets: tuple[Offsets, Offsets],
+    others: tuple[str | Tensor, Offsets, str, float],
+) -> Tensor:
+    others = name_if_half(others[0], z, z_tilde), *others[1:]
+    is_plain = isinstance(others[0], str) and others[1] is None
+    is_plain = is_plain and others == ("second", None, "distance", 1)
+    if (
+        is_plain
+        and isinstance(beta, int | float)
+        and 1 <= beta < 100
+        and suits(z, z_tilde, *offsets)
+    ):
+        return AtOnce.apply(name, float(beta), torch.is_grad_enabled(), z, z_tilde, *offsets)
+    return EQUATIONS[name](contrast(z, z_tilde, beta, *offsets, *others))

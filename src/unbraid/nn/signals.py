@@ -66,7 +66,7 @@ class LogMel(_Bands):
 
 
 class LearnedBands(_Bands):
-    """A strided convolution of the waveform, learned from random filters. Each four give one energy,
+    """A strided convolution of the waveform, learned from random filters. Each four give an energy,
     so they can learn to ignore the phase, and the logarithm tames speech's range of loudness."""
 
     def __init__(self, rate: int, n_bands: int, kernel: int, stride: int) -> None:
