@@ -70,7 +70,7 @@ class Series(Modality):
             return paper_design(channels)
         sizes = {"widths": [64, 64, 64], "kernels": [4, 4, 1], "strides": [2, 2, 1]}
         encoder = {"kind": "signal", "channels": channels, **sizes}
-        steps = steps_for(sum(map(len, items.data)) // 4, 24 * 48, 30, 3000)
+        steps = steps_for(sum(map(len, items.data)) // 4, 24 * 48, 15, 3000)
         return Design(
             encoder, {"kind": "gru", "width": 128}, 12, 48, 24, steps, 3e-3, 192, 0.1, 0.1
         )

@@ -20,9 +20,7 @@ VARIANTS = {"a2c": ("A2C", GREY), "a2c+cpc": ("A2C with CPC", INK)}
 
 @dataclass(frozen=True)
 class AgentCell(CpcCell):
-    @property
-    def usual_seeds(self) -> int:
-        return 3
+    """Its run trains an agent, and probes nothing."""
 
 
 def plan() -> list[Cell]:

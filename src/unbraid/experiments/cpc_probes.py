@@ -27,6 +27,10 @@ class CpcCell(Cell):
     variant: str = ""  # the front end for audio; for RL, with or without the auxiliary loss
 
     @property
+    def usual_seeds(self) -> int:
+        return 3 if self.scenario in ("watch", "minigrid") else 1
+
+    @property
     def tags(self) -> list[str]:
         tags = [
             f"cpc-{self.scenario}",
