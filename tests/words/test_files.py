@@ -101,6 +101,13 @@ def test_encodings(encoding, pack, monkeypatch):
     assert list(TextFiles("t")) == [["café", "l'été"], ["a", "2nd"], ["line"]]
 
 
+@pytest.mark.parametrize("rating", ["NaN", "n/a", "", "about 7", "#DIV/0!"])
+def test_a_first_pair_without_a_rating_is_no_header(model, rating):
+    Path("pairs").write_text(f"man\tking\t{rating}\nwoman\tqueen\t3\n")
+    with pytest.raises(InputError, match="pairs, line 1"):
+        model.evaluate("pairs")
+
+
 def test_utf_8_mixed_with_latin_1():
     line = "A long line, with one word from each: café "
     Path("t").write_bytes(line.encode() + line.replace("café", "naïve").encode("latin-1"))

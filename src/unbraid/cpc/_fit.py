@@ -86,8 +86,6 @@ class Task:
             which, starts = batch.items[some], batch.starts[some]
             pieces = self.modality.pieces(self.items, which, starts, count, network.encoder)
             pieces = tuple(sent(piece, device) for piece in pieces)
-            if network.training and not network.design.is_paper:
-                pieces = self.modality.varied(pieces)
             with torch.autocast(device.type, torch.bfloat16, is_mixed, cache_enabled=False):
                 return torch.cat(network(pieces)[:2], dim=-1).float()
 

@@ -56,10 +56,6 @@ class Modality(ABC):
     def calibrate(self, items: Items, encoder: Any, rng: np.random.Generator) -> None:  # noqa: B027
         """Set what a new encoder takes from the data before training."""
 
-    def varied(self, pieces: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        """Training pieces, changed at random in ways that should not matter."""
-        return pieces
-
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)

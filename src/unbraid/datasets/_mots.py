@@ -34,6 +34,8 @@ def read_sequences(path: Path) -> list[np.ndarray]:
                 f"{path}, line {number}: {error}. A line of a MOTS file has frame, object, class, "
                 "height, width and run lengths. Copy the file again."
             ) from None
+    if size is None:
+        raise InputError(f"{path} is empty. Copy the file again, or move it away.")
     return [masks for _, track in sorted(tracks.items()) for masks in _in_windows(track)]
 
 

@@ -84,7 +84,8 @@ def _columns(path: Path) -> tuple[dict[str, list[str]], list[int]]:
         )
     if twice := [name for name in COLUMNS if header.count(name) > 1]:
         raise InputError(f"{path} has two columns {twice[0]!r}. Remove one.")
-    body = list(rows)
+    if not (body := list(rows)):
+        raise InputError(f"{path} has only a header. Add a row for each item.")
     for line, cells in body:
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise InputError(

@@ -22,7 +22,7 @@ def read_questions(path: Path) -> tuple[list[tuple[str, str, float]], list[list[
         rating = _rating(cells[2]) if len(cells) == 3 else None
         if rating is not None:
             pairs.append((cells[0], cells[1], rating))
-        elif at > 0:  # the first may be a header
+        elif at > 0 or not _is_header(cells):
             raise InputError(
                 f"{path}, line {number}: expected two words and a rating, or four words of an "
                 f"analogy, but found {' '.join(cells)[:60]!r}. Correct it, or put # before it."
@@ -36,6 +36,13 @@ def _cells(line: str) -> list[str]:
     delimiter = next((one for one in "\t;" if one in line), "," if line.count(",") > 1 else " ")
     cells = next(csv.reader([line[:10_000].strip()], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _is_header(cells: list[str]) -> bool:
+    """And not a pair whose rating is missing or damaged."""
+    title = cells[2].lower() if len(cells) > 2 else ""
+    is_missing = title in ("na", "n/a", "nan", "inf", "infinity", "null", "none")
+    return title[:1].isalpha() and not is_missing and not any(c.isdigit() for c in title)
 
 
 def _rating(cell: str) -> float | None:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from unbraid._checks import check_betas
 from unbraid.losses._at_once import AtOnce, suits
 from unbraid.losses._contrast import Beta, Offsets, contrast, name_if_half
 from unbraid.losses._equations import EQUATIONS
@@ -149,14 +150,13 @@ def _loss(
     offsets: tuple[Offsets, Offsets],
     others: tuple[str | Tensor, Offsets, str, float],
 ) -> Tensor:
-    others = name_if_half(others[0], z, z_tilde), *others[1:]
-    is_plain = isinstance(others[0], str) and others[1] is None
-    is_plain = is_plain and others == ("second", None, "distance", 1)
-    if (
-        is_plain
-        and isinstance(beta, int | float)
-        and 1 <= beta < 100
-        and suits(z, z_tilde, *offsets)
-    ):
-        return AtOnce.apply(name, float(beta), torch.is_grad_enabled(), z, z_tilde, *offsets)
+    negatives, alpha_negatives, similarity, temperature = others
+    half = name_if_half(negatives, z, z_tilde)
+    is_usual = isinstance(half, str) and alpha_negatives is None
+    if is_usual and (half, similarity, temperature) == ("second", "distance", 1):
+        is_simple = isinstance(beta, int | float) and 1 <= beta < 100
+        if is_simple and suits(z, z_tilde, *offsets):
+            return AtOnce.apply(
+                name, check_betas(beta, 1)[0], torch.is_grad_enabled(), z, z_tilde, *offsets
+            )
     return EQUATIONS[name](contrast(z, z_tilde, beta, *offsets, *others))

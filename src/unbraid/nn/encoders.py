@@ -1,5 +1,7 @@
 """The encoders for rows of channels."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -33,7 +35,7 @@ class FastEncoder(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         stream = self.first(inputs)
         for inner, outer in zip(self.inner, self.outer, strict=True):
-            stream = torch.addmm(stream, inner(stream).relu_(), outer.weight.T)
+            stream = torch.addmm(stream, inner(stream).relu_(), cast(Tensor, outer.weight).T)
         return self.shortcut(inputs) + self.last(stream)
 
 
