@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+# Without cached bytecode, every process that a test starts would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-gpu format docs bench
 

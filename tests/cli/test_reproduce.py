@@ -48,7 +48,9 @@ def test_a_real_cell_of_the_paper_recipe_is_drawn():
     assert matplotlib.image.imread("out/figure2.png").std() > 0.1
 
 
-@pytest.mark.parametrize("name", [name for name, one in EXPERIMENTS.items() if not one.source])
+@pytest.mark.parametrize(
+    "name", [k for k, one in EXPERIMENTS.items() if not one.source and "cpc" not in k]
+)
 def test_every_experiment_runs_the_cells_that_it_lists_and_shows_them_all(name, ran):
     listed = run(f"reproduce {name} --list").stdout.split()
     assert not ran

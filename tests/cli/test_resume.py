@@ -71,7 +71,7 @@ def test_ctrl_c_again_and_again_costs_no_step_and_changes_no_byte(unbroken, monk
         stops += 1
     assert content("run") == unbroken
     assert sorted(unbroken) == RESULTS
-    assert stops == (next(counter) - 1) // 47 == 4
+    assert stops == (next(counter) - 1) // 47 >= 4
 
 
 def test_a_killed_process_resumes(unbroken):

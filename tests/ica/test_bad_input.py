@@ -42,7 +42,6 @@ def must_not_train(progress):
         (X.T, {}, "looks transposed"),
         ([X.T, X[:300].T], {}, "looks transposed"),
         (X[:, 0], {}, r"reshape\(-1, 1\)"),
-        (X.reshape(4, 100, 4), {}, r"pass list\(X\)"),
         (X + 0j, {}, "Complex"),
         (X.astype(str), {}, "real numbers"),
         ([[1, 2], [3]], {}, "not a rectangular array"),

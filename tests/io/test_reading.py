@@ -200,7 +200,7 @@ def test_bad_arrays(tmp_path):
     np.savez(tmp_path / "two.npz", x=VALUES, y=VALUES, n=[3])
     np.savez(tmp_path / "objects.npz", x=np.array([{}]))
     np.save(tmp_path / "objects.npy", np.array([{}]))
-    np.save(tmp_path / "cube.npy", np.zeros((3, 3, 3)))
+    np.save(tmp_path / "cube.npy", np.zeros((3,) * 5))
     np.save(tmp_path / "gap.npy", [[1, 2], [3, np.nan]])
     (tmp_path / "sheet.ods").touch()
     for name, options, message in [
@@ -209,7 +209,7 @@ def test_bad_arrays(tmp_path):
         ("two.npz", {"key": "x", "lengths": "n"}, "adds up to 3"),
         ("objects.npz", {}, "could run code"),
         ("objects.npy", {}, "could run code"),
-        ("cube.npy", {}, r"shape \(3, 3, 3\)"),
+        ("cube.npy", {}, r"shape \(3, 3, 3, 3, 3\)"),
         ("gap.npy", {}, r"row 1 \(counting from 0\), column '1': the value is missing"),
         ("sheet.ods", {}, "cannot read this type"),
         ("absent.csv", {}, "does not exist"),

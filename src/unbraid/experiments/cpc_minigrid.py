@@ -13,8 +13,8 @@ from unbraid.experiments.cells import Cell, Finished, Report, Result
 from unbraid.experiments.cpc_probes import CpcCell
 from unbraid.plots._style import GREY, INK, plain
 
-TASK = "MiniGrid-DoorKey-5x5-v0"
-STEPS, POINTS = 80_000, 20  # of the environment; and of a curve
+TASK = "MiniGrid-Empty-Random-6x6-v0"
+STEPS, POINTS = 40_000, 20  # of the environment; and of a curve
 VARIANTS = {"a2c": ("A2C", GREY), "a2c+cpc": ("A2C with CPC", INK)}
 
 

@@ -18,7 +18,7 @@ from unbraid.training import Adam, Optimiser, Stage, choose_device, plain_torch,
 
 KITTI_STEPS, KITTI_PAIRS = 300_000, 32
 IDENT_STEPS, IDENT_PAIRS = 100_000, 512
-# Beside the fast recipe, a baseline gets steps for at least the default estimator's time, and the
+# Beside the fast recipe, a baseline gets steps for about the default estimator's time, and the
 # best of the rates that were tried for so few steps.
 BRIEF = {SLOWVAE: (700, 1e-3), CONTR: (1200, 3e-4)}
 _MOMENTS_FROM = 1000  # images

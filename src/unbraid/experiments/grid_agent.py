@@ -45,7 +45,9 @@ def episodes(
         make_vec_env(environment, ENVIRONMENTS, seed),
         preset=preset,
         policy_kwargs={"features_extractor_class": GridEncoder, "net_arch": [64]},
-        learning_rate=1e-3,
+        learning_rate=2e-3,
+        use_rms_prop=False,
+        normalize_advantage=True,  # rewards are rare and small
         gae_lambda=0.95,
         ent_coef=0.01,
         seed=seed,

@@ -1,5 +1,6 @@
 """Reading MATLAB files. Version 7.3 is HDF5 with the axes reversed; both give MATLAB's shapes."""
 
+import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -21,7 +22,11 @@ from unbraid.io.sheet import Sheet, as_text, parsing
 _TYPES = {"double": "f8", "single": "f4", "logical": "u1", "sparse": "f8"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-_TRIAL = "import sys, scipy.io; scipy.io.loadmat(sys.argv[1], variable_names=sys.argv[2:])"
+_LOAD = """
+import pickle, sys, scipy.io
+_, path, name = sys.argv
+pickle.dump(scipy.io.loadmat(path, variable_names=[name])[name], sys.stdout.buffer)
+"""
 
 
 def read_matlab(path: Path, request: Request) -> Sheet:
@@ -49,11 +54,12 @@ def _entry(shape: tuple[int, ...], dtype: Any, load: Callable[[], Any]) -> Entry
 
 def _old_entries(path: Path) -> Iterator[tuple[str, Entry]]:
     def load(name: str) -> Any:
-        # Some damage crashes SciPy's reader, so another process goes first.
-        trial = [sys.executable, "-P", "-c", _TRIAL, str(path), name]
-        if subprocess.run(trial, capture_output=True).returncode not in (0, 1):
+        # Some damage crashes SciPy's reader, and not every time. So it runs in another process.
+        command = [sys.executable, "-P", "-c", _LOAD, str(path), name]
+        loaded = subprocess.run(command, capture_output=True)
+        if loaded.returncode:
             raise ValueError(f"{name!r} cannot be decoded")
-        return scipy.io.loadmat(path, variable_names=[name])[name]
+        return pickle.loads(loaded.stdout)  # written by _LOAD, and no part of the user's file
 
     for name, shape, kind in scipy.io.whosmat(path):
         if kind in _TYPES and not name.startswith("__"):
