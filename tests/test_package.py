@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import unbraid
 from unbraid.cli.app import app
-from unbraid.ica import _recipe
+from unbraid.ica import _budget
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -104,7 +104,7 @@ def test_the_pages_show_the_committed_results(name):
 def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
     """Python blocks and `unbraid` commands run as they are, but with fewer steps or none."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_recipe, "FULL_STEPS", 200 if page.name == "README.md" else 1500)
+    monkeypatch.setattr(_budget, "FULL_STEPS", 200 if page.name == "README.md" else 1500)
     text, scope = page.read_text(encoding="utf-8"), {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":

@@ -13,6 +13,7 @@ from unbraid._errors import InputError
 from unbraid._frames import Recording
 from unbraid._ranks import agreed
 from unbraid.ica import _axes
+from unbraid.ica._budget import auto_batch_size
 from unbraid.ica._critic import Critic
 from unbraid.ica._encoders import build_encoders, check_encoder, choose_architecture
 from unbraid.ica._frame_frontend import (
@@ -25,7 +26,7 @@ from unbraid.ica._frame_frontend import (
 from unbraid.ica._frontend import Frontend
 from unbraid.ica._model import FactorModel
 from unbraid.ica._objective import Objective
-from unbraid.ica._recipe import Recipe, auto_batch_size
+from unbraid.ica._recipe import Recipe
 from unbraid.ica._settings import Settings
 from unbraid.sampling import Joined, Pairs
 from unbraid.training import Progress, Watch, plain_torch, private_torch_seed, quickest_type

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from unbraid._kernels import Reduction
 from unbraid._ranks import agree_on, agreed
 from unbraid.ica import _axes, _straighten
+from unbraid.ica._budget import auto_steps, auto_steps_on_frames
 from unbraid.ica._critic import Critic
 from unbraid.ica._objective import Objective
 from unbraid.ica._settings import Settings
@@ -26,8 +27,6 @@ LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 OTHER_ENCODERS_RATE = 0.4  # as a share of the fast encoder's
 SCL_RATE = 0.15  # as a share of the other losses'; a few pairs make up most of its gradient
 CRITERION_RATE = 2e-2
-FULL_STEPS = 3500  # for ten factors, ten inputs and 120,000 training pairs
-FRAME_STEPS = 12_000  # for ten factors and 200,000 training pairs
 STRAIGHTENED_STEPS = 2800  # little is left to learn, and long training brings out stretching's bias
 SUBSPACE_SHARE = 0.15  # of all steps
 SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
@@ -50,24 +49,6 @@ LOST_FACTOR = 0.75
 NOISE_WHEN_CLOSE = 0.2
 # Tempering can cost this much more, but then it costs the training pairs as much:
 SHARED_FALL = 1.0
-
-
-def auto_steps(n_pairs: int, n_inputs: int, n_components: int) -> int:
-    """More pairs, more inputs and more factors repay more steps, but slowly."""
-    by_data = (min(n_pairs / 120_000, 2) * min(n_inputs / n_components, 3)) ** 0.25
-    return round(FULL_STEPS * by_data * max(n_components / 10, 0.4) ** 0.5)
-
-
-def auto_steps_on_frames(n_pairs: int, n_components: int) -> int:
-    """A network for frames starts from nothing, and can use all the pairs that there are."""
-    return round(
-        FRAME_STEPS * np.clip(n_pairs / 200_000, 0.05, 2) * max(n_components / 10, 0.4) ** 0.5
-    )
-
-
-def auto_batch_size(n_pairs: int, has_frames: bool = False) -> int:
-    """The power of two next below an eighth of the pairs, from 64 to 512; to 128 for frames."""
-    return int(np.clip(2 ** int(math.log2(n_pairs / 8)), 64, 128 if has_frames else 512))
 
 
 class Recipe:

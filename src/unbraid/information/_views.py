@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,16 +18,19 @@ WIDEST_UNMIXED = 64
 
 def views(table: np.ndarray, seed: int) -> Iterator[View]:
     """Each gives white columns: of the table as it is; of its normal scores, which undo any warp of
-    single columns; and of the normal scores of its independent components."""
-    plain = _whitening(table)
-    yield plain
-    yield _then(_normal_scores(table), _whitening, table)
-    if 1 < plain(table[:1]).shape[1] <= WIDEST_UNMIXED:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # Gaussians have no axes to find
-            ica = FastICA(whiten=False, max_iter=60, random_state=seed).fit(plain(table[:20_000]))
-        unmixed = _then(lambda rows: plain(rows) @ ica.components_.T, _normal_scores, table)
-        yield _then(unmixed, _whitening, table)
+    single columns; and for both, of the normal scores of their independent components."""
+    for white in (_whitening(table), _then(_normal_scores(table), _whitening, table)):
+        yield white
+        if 1 < white(table[:1]).shape[1] <= WIDEST_UNMIXED:
+            unmixed = _then(white, partial(_unmixing, seed), table)
+            yield _then(_then(unmixed, _normal_scores, table), _whitening, table)
+
+
+def _unmixing(seed: int, white: np.ndarray) -> View:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Gaussians have no axes to find
+        ica = FastICA(whiten=False, max_iter=60, random_state=seed).fit(white[:20_000])
+    return lambda rows: rows @ ica.components_.T
 
 
 def _then(first: View, fit: Callable[[np.ndarray], View], table: np.ndarray) -> View:
