@@ -52,21 +52,19 @@ def write(path: Path, n_blocks: int) -> None:
             table[at * BLOCK : (at + 1) * BLOCK] = block
 
 
-def run(*arguments: object) -> tuple[float, float, float]:
-    """Seconds, the most anonymous megabytes, and the seconds over which progress was shown."""
+def run(*arguments: object) -> tuple[float, float]:
+    """Seconds, and the most anonymous megabytes."""
     command = [sys.executable, "-m", "unbraid", *map(str, arguments), "--force"]
     with tempfile.NamedTemporaryFile("w+") as log:
-        start, most, marks = time.perf_counter(), 0, []
+        start, most = time.perf_counter(), 0
         process = subprocess.Popen(command, stdout=log, stderr=log)
         while process.poll() is None:
             lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
             most = max([most, *(int(one.split()[1]) for one in lines if "RssAnon" in one)])
-            stages = Path(log.name).read_text().count("bits")
-            marks += [time.perf_counter()] * (stages - len(marks))
             time.sleep(0.05)
         if process.returncode:
             sys.exit(Path(log.name).read_text())
-    return time.perf_counter() - start, most * 1024 / 1e6, np.ptp(marks or [0])
+    return time.perf_counter() - start, most * 1024 / 1e6
 
 
 def main() -> None:
@@ -76,7 +74,7 @@ def main() -> None:
     parser.add_argument("--gigabytes", type=float, default=4)
     options = parser.parse_args()
     n_blocks = round(options.gigabytes * 1e9 / (40 * BLOCK * N_CHANNELS))
-    shown.header("File", "GB", "fit: s", "Training: s", "MB", "transform: s", "MB")
+    shown.header("File", "GB", "fit: s", "MB", "transform: s", "MB")
     for suffix in options.formats.split(","):
         for count in (n_blocks, 10 * n_blocks):
             with tempfile.TemporaryDirectory(dir=options.folder) as name:
@@ -86,7 +84,7 @@ def main() -> None:
                     "fit", path, "-n", N_FACTORS, "--steps", STEPS, "--format", "npy", "-o", out
                 )
                 transform = run("transform", out, path, "-o", Path(name) / "factors.npy")
-                figures = fit[0], fit[2], fit[1], *transform[:2]
+                figures = *fit, *transform
                 size = f"{4 * count * BLOCK * N_CHANNELS / 1e9:.1f}"
                 shown.row(suffix, size, *map(shown.rounded, figures))
 

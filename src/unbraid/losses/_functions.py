@@ -159,4 +159,4 @@ def _loss(
             return AtOnce.apply(
                 name, check_betas(beta, 1)[0], torch.is_grad_enabled(), z, z_tilde, *offsets
             )
-    return EQUATIONS[name](contrast(z, z_tilde, beta, *offsets, *others))
+    return EQUATIONS[name](contrast(z, z_tilde, beta, offsets[0], offsets[1], *others))
