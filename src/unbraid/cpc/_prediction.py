@@ -108,6 +108,6 @@ def scores(contrasts: Sequence[tuple[Contrast, np.ndarray]], most_ahead: int) ->
         right = (picked == delta.excluded[:, 0]).cpu().numpy()
         nats = math.log(size) - infonce_of_each(delta).cpu().numpy()
         for row, values in zip(sums, (right, 1 / size, nats, math.log(size), 1), strict=True):
-            np.add.at(row, ahead - 1, values)
+            np.add.at(row, ahead - 1, np.asarray(values))
     means = sums[:4] / np.where(sums[4] > 0, sums[4], np.nan)
     return Scores(means[0], means[1], means[2], means[3], sums[4])
