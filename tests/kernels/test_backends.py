@@ -13,7 +13,7 @@ from oracle import assert_close
 from reductions import by_matrix, operands
 
 from unbraid import UnbraidWarning, _kernels, losses
-from unbraid._kernels import Problem, Reduction, cpu, dispatch, products, threads, tiled
+from unbraid._kernels import Problem, Reduction, axes, cpu, dispatch, products, threads, tiled
 
 
 @pytest.mark.parametrize("backend", [cpu, tiled, products])
@@ -44,6 +44,52 @@ def test_any_shape(backend, n_anchors, n_negatives, betas, is_dot, reduction, n_
 
 
 PROBLEM = Problem(Reduction.LOG1P_SUM_EXP, (1.0,) * 6, torch.arange(701)[:, None])
+
+
+def assert_exact(parts, problem):
+    value, gradients = cpu.reduce(parts, problem, True)
+    expected, expected_gradients = by_matrix(parts, problem)
+    for ours, exact in zip([value, *gradients], [expected, *expected_gradients], strict=True):
+        assert_close(ours, exact)
+    return gradients
+
+
+@pytest.mark.parametrize("reduction", Reduction)
+def test_ties_have_no_slope_in_a_batch_that_is_searched_for_them(reduction, monkeypatch):
+    anchors, negatives, *_ = parts = operands(701, 701, 6)
+    anchors[:, 0], negatives[:, 0] = anchors[:, 0].round(), negatives[:, 0].round()
+    anchors[:, 1], negatives[:, 1] = 0.0, -0.0
+    anchors[17], anchors[700, 2] = negatives[300], negatives[3, 2]
+    seen, loop = [], cpu.reduce_blocks
+    monkeypatch.setattr(cpu, "reduce_blocks", lambda *args: (seen.append(args[4]), loop(*args)))
+    gradients = assert_exact(parts, PROBLEM._replace(reduction=reduction))
+    assert not gradients.anchors[:, 1].any()
+    assert not gradients.negatives[:, 1].any()
+    assert 0.9 < (seen[0].reshape(-1, 6)[:, 2:] == axes.UNTIED).mean() < 1
+
+
+@pytest.mark.parametrize("depth", [30, 60, 200, 600])
+def test_rows_whose_weights_would_overflow_beside_rows_whose_would_not(depth):
+    parts = operands(701, 701, 6)
+    parts.anchor_offsets[::5] -= depth
+    assert_exact(parts, PROBLEM)
+
+
+@pytest.mark.parametrize("reduction", Reduction)
+def test_a_nan_reaches_its_row_and_no_other(reduction):
+    parts = operands(701, 701, 6)
+    parts.anchors[5, 2] = torch.nan
+    value, gradients = cpu.reduce(parts, PROBLEM._replace(reduction=reduction), True)
+    for found in (value, gradients.anchors.sum(1)):
+        assert found.isnan().nonzero().tolist() == [[5]]
+
+
+@pytest.mark.parametrize("is_slow", [True, False])
+def test_wide_squares_go_to_matrix_products_unless_those_are_slow(is_slow, monkeypatch):
+    monkeypatch.setattr(dispatch, "_has_slow_products", lambda: is_slow)
+    problem = PROBLEM._replace(betas=(2.0,) * 64)
+    chosen = [dispatch._backend(torch.zeros(size, 64), problem) for size in (64, 1024)]
+    assert chosen == [cpu.reduce, cpu.reduce if is_slow else products.reduce]
 
 
 @pytest.mark.parametrize("n_threads", [1, 2, 3])
@@ -121,7 +167,7 @@ def run(code, **environment):
 AGREEMENT = """
 import torch, unbraid.losses as losses
 from unbraid._kernels.loops import reduce_blocks
-z = torch.randn(2, 299, 3, generator=torch.Generator().manual_seed(0)).requires_grad_()
+z = torch.randn(2, 399, 3, generator=torch.Generator().manual_seed(0)).requires_grad_()
 values = [losses.infonce(*points, [1, 2.5, 3]) for points in (z, z.double())]
 gradients = (torch.autograd.grad(value, z) for value in values)
 torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-7)

@@ -4,26 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from unbraid._kernels.formulas import TINY, power
-from unbraid._kernels.simd import (
-    LANES,
-    ROWS,
-    TILE,
-    Memory,
-    Vector,
-    makes_tile,
-    switched_loop,
-    writes,
-)
+from numba.core import cgutils
 
-# Negatives are stored in chunks of shape (axes, CHUNK), so that one chunk, its gradient and its
-# weights fit the first-level cache together.
-CHUNK = 256
+from unbraid._kernels.control import Vectors, call_one_of, carried
+from unbraid._kernels.formulas import TINY, power
+from unbraid._kernels.simd import LANES, ROWS, TILE, Memory, Vector, writes
+
+CHUNK = 256  # negatives, whose weights stay in the first-level cache while every axis reads them
 # Delta is filled two tiles at a time; with one, loading the anchors takes longer than the sums.
 SPAN = 2 * LANES
+WEIGHTS = TILE + LANES  # a tile of weights is followed by the sum of its rows
 
 # One axis of the interaction d, as a function of anchor a, negative y and exponent beta. Each kind
-# has its term added to a total, and its slope: the derivative in a, divided by beta.
+# has its term added to a total, and its slope: the derivative in a, over beta (over 2 at 1).
 Term = Callable[[Vector, Vector, Vector, Vector], Vector]
 Slope = Callable[[Vector, Vector, Vector], Vector]
 
@@ -44,7 +37,7 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
     ),
     1.0: (
         lambda total, a, y, beta: total + abs(a - y),
-        lambda a, y, beta: a.constant(1).times_sign_of(a - y),
+        lambda a, y, beta: a.constant(0.5).times_sign_of(a - y),
     ),
     1.5: (
         lambda total, a, y, beta: abs(a - y).mul_add(abs(a - y).sqrt(), total),
@@ -73,6 +66,48 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
 }
 
 KINDS = {name: number for number, name in enumerate(AXES)}
+LINEAR = KINDS[1.0]
+UNTIED = len(KINDS)  # for `add_pulls`: beta is 1, and no anchor equals a negative
+
+
+def _terms(
+    term: Term,
+    deltas: Memory,
+    anchors: Memory,
+    spans: Memory,
+    offsets: Memory,
+    other_offsets: Memory,
+    betas: Memory,
+    n_axes: Any,
+    first: Any,
+    stop: Any,
+    n_spans: Any,
+) -> None:
+    builder = deltas.builder
+    places = [(lane, row) for lane in range(0, SPAN, LANES) for row in range(ROWS)]
+
+    def each_span(is_first: bool) -> None:
+        with cgutils.for_range(builder, n_spans) as loop:
+            target, others = deltas.view(loop.index, 2 * TILE), other_offsets.view(loop.index, SPAN)
+            span = spans.view(builder.mul(loop.index, n_axes), SPAN)
+
+            def add_axis(axis: Any, totals: Vectors) -> Vectors:
+                a, y, beta = anchors.view(axis, ROWS), span.view(axis, SPAN), betas.view(axis)
+                return [
+                    term(total, a.scalar(row), y.vector(lane), beta.scalar())
+                    for total, (lane, row) in zip(totals, places, strict=True)
+                ]
+
+            if is_first:
+                totals = [offsets.scalar(row) + others.vector(lane) for lane, row in places]
+            else:
+                totals = target.vectors(len(places))
+            target.put_vectors(carried(first, stop, totals, add_axis))
+
+    with builder.if_else(cgutils.is_null(builder, first)) as branches:
+        for branch, is_first in zip(branches, (True, False), strict=True):
+            with branch:
+                each_span(is_first)
 
 
 @writes
@@ -81,67 +116,102 @@ def add_terms(
     first: Any,
     stop: Any,
     deltas: Memory,
-    deltas_at: Any,
     anchors: Memory,
-    anchors_at: Any,
-    negatives: Memory,
-    negatives_at: Any,
+    offsets: Memory,
+    block: Any,
+    spans: Memory,
+    other_offsets: Memory,
+    chunk: Any,
+    n_spans: Any,
     betas: Memory,
+    n_axes: Any,
 ) -> None:
-    """Add the terms of axes ``first`` to ``stop``, all of one kind, to SPAN columns of delta."""
-    places = [(lane, row) for lane in range(0, SPAN, LANES) for row in range(ROWS)]
-
-    def body(term: Term, axis: Any, totals: list[Vector]) -> list[Vector]:
-        a = anchors.view(anchors_at).view(axis, ROWS)
-        y = negatives.view(negatives_at).view(axis, CHUNK)
-        beta = betas.view(axis).scalar()
-        return [
-            term(total, a.scalar(row), y.vector(lane), beta)
-            for total, (lane, row) in zip(totals, places, strict=True)
-        ]
-
-    target, bodies = deltas.view(deltas_at), [partial(body, term) for term, _ in AXES.values()]
-    totals = [target.vector(number * LANES) for number in range(len(places))]
-    for number, total in enumerate(switched_loop(kind, bodies, first, stop, totals)):
-        target.put(total.value, number * LANES)
+    """Add the terms of axes ``first`` to ``stop``, all of one kind, to a block's delta for the
+    negatives from ``chunk`` on. With axis 0, delta starts from the offsets."""
+    times = deltas.builder.mul
+    points = anchors.view(times(block, n_axes), ROWS), spans.view(times(chunk, n_axes))
+    arguments = *points, offsets.view(block, ROWS), other_offsets.view(chunk), betas
+    routines = [partial(_terms, term) for term, _ in AXES.values()]
+    call_one_of(kind, routines, deltas, *arguments, n_axes, first, stop, n_spans)
 
 
-@makes_tile
+# Adds weight times slope for one tile: to each anchor's sum, and with the other sign to the
+# negatives'. From (the tile's weights, a, y, beta, the anchors' sums, the negatives' sum).
+Pull = Callable[[Memory, Vectors, Vector, Vector, Vectors, Vector], tuple[Vectors, Vector]]
+
+
+def _by_slope(
+    name: float | str, tile: Memory, a: Vectors, y: Vector, beta: Vector, own: Vectors, pull: Vector
+) -> tuple[Vectors, Vector]:
+    sums = []
+    for row, weight in enumerate(tile.vectors(ROWS)):
+        slope = AXES[name][1](a[row], y, beta)
+        sums.append(weight.mul_add(slope, own[row]))
+        pull = weight.mul_add(a[row] if name == "dot" else slope, pull)
+    return sums, pull
+
+
+def _untied(
+    tile: Memory, a: Vectors, y: Vector, one: Vector, own: Vectors, pull: Vector
+) -> tuple[Vectors, Vector]:
+    """Half the sign is ``[a > y] - 1/2``: a comparison and two masked sums.
+
+    The 1/2 is still to be taken off the anchors' sums.
+    """
+    pull, sums = tile.vector(TILE).mul_add(-0.5, pull), []
+    for row, weight in enumerate(tile.vectors(ROWS)):
+        pull = pull.plus_if_below(weight, y, a[row])
+        if LANES == 16 and row % 2:  # gives the idle multiplier a share of the sums
+            sums.append(y.if_below(a[row], weight.mul_add(one, own[row]), own[row]))
+        else:
+            sums.append(own[row].plus_if_below(weight, y, a[row]))
+    return sums, pull
+
+
+def _pulls(
+    add: Pull,
+    before: Memory,
+    after: Memory,
+    anchors: Memory,
+    betas: Memory,
+    weights: Memory,
+    negatives: Memory,
+    pulls: Memory,
+    n_vectors: Any,
+) -> None:
+    a, beta = [anchors.scalar(row) for row in range(ROWS)], betas.scalar()
+
+    def add_tile(step: Any, sums: Vectors) -> Vectors:
+        y, target = negatives.view(step, LANES).vector(), pulls.view(step, LANES)
+        sums, pull = add(weights.view(step, WEIGHTS), a, y, beta, sums, target.vector())
+        target.put(pull.value)
+        return sums
+
+    after.put_vectors(carried(n_vectors.type(0), n_vectors, before.vectors(ROWS), add_tile))
+
+
+@writes
 def add_pulls(
     kind: Any,
-    total: list[Vector],
-    a: list[Vector],
-    beta: list[Vector],
+    sums: Memory,
+    before: Any,
+    after: Any,
+    anchors: Memory,
+    anchors_at: Any,
+    betas: Memory,
+    axis: Any,
     weights: Memory,
+    weights_at: Any,
     negatives: Memory,
     pulls: Memory,
     negatives_at: Any,
     n_vectors: Any,
-) -> list[Vector]:
-    """Sum weight times slope over one axis of one chunk.
+) -> None:
+    """Sum weight times slope over one axis of one chunk, for a block of anchors.
 
-    Each anchor's sum is added to the tile ``total``, and each negative's to ``pulls``.
+    The anchors' sums start from the tile of ``sums`` at ``before``, and are stored at ``after``.
     """
-
-    def body(slope: Slope, step: Any, total: list[Vector]) -> list[Vector]:
-        y = negatives.view(negatives_at).view(step, LANES).vector()
-        target = pulls.view(negatives_at).view(step, LANES)
-        pull, sums = target.vector(), []
-        for row in range(ROWS):
-            weight = weights.view(step, TILE).vector(row * LANES)
-            if slope is AXES[1.0][1]:
-                # No product is needed. Beta is 1, and gives one of the sums to the idle multiplier.
-                signed = weight.times_sign_of(a[row] - y)
-                sums.append(signed.mul_add(beta[row], total[row]))
-                pull += signed
-                continue
-            of_anchor = slope(a[row], y, beta[row])
-            # What is kept is minus the negative's slope: for a distance, the anchor's slope again.
-            of_negative = a[row] if slope is AXES["dot"][1] else of_anchor
-            sums.append(weight.mul_add(of_anchor, total[row]))
-            pull = weight.mul_add(of_negative, pull)
-        target.put(pull.value)
-        return sums
-
-    bodies = [partial(body, slope) for _, slope in AXES.values()]
-    return switched_loop(kind, bodies, n_vectors.type(0), n_vectors, total)
+    adders = [*(partial(_by_slope, name) for name in AXES), _untied]
+    own = sums.view(before), sums.view(after), anchors.view(anchors_at), betas.view(axis)
+    others = weights.view(weights_at), negatives.view(negatives_at), pulls.view(negatives_at)
+    call_one_of(kind, [partial(_pulls, add) for add in adders], *own, *others, n_vectors)

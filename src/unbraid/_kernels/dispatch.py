@@ -17,6 +17,7 @@ from unbraid._kernels.problem import Operands, Problem
 Backend = Callable[[Operands, Problem, bool], tuple[Tensor, Operands | None]]
 
 PRODUCTS_FROM = 32  # axes
+FEWEST_FOR_PRODUCTS = 256  # anchors, on a CPU; with fewer, torch's calls take most of the time
 
 
 def all_pairs(operands: Operands, problem: Problem) -> Tensor:
@@ -45,9 +46,22 @@ def _run(operands: Operands, problem: Problem) -> Tensor:
 def _backend(anchors: Tensor, problem: Problem) -> Backend:
     if anchors.dtype != torch.float32:
         return tiled.reduce
-    if anchors.shape[1] >= PRODUCTS_FROM and set(problem.betas or ()) <= {2}:
-        return products.reduce
-    return _cpu_backend() if anchors.is_cpu else _on_gpu if anchors.is_cuda else tiled.reduce
+    own = _cpu_backend() if anchors.is_cpu else _on_gpu if anchors.is_cuda else tiled.reduce
+    if anchors.shape[1] < PRODUCTS_FROM or not set(problem.betas or ()) <= {2}:
+        return own
+    if anchors.is_cpu and own is not tiled.reduce:
+        return (
+            own if len(anchors) < FEWEST_FOR_PRODUCTS or _has_slow_products() else products.reduce
+        )
+    return products.reduce
+
+
+@cache
+def _has_slow_products() -> bool:
+    """On AMD's processors, MKL reaches under half the rate of the Numba loop."""
+    from llvmlite.binding import get_host_cpu_name
+
+    return torch.backends.mkl.is_available() and get_host_cpu_name().startswith("znver")
 
 
 @cache

@@ -14,7 +14,8 @@ from unbraid._kernels.simd import Vector, elementwise
 
 TINY, LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 # Weights under 2 ** NEGLIGIBLE become zero: as denormals they would slow every later product.
-NEGLIGIBLE = -80.0
+NEGLIGIBLE = -100.0
+HEAVIEST = 2.0**70
 # Adding this rounds a float32 to an integer, and leaves that, plus the exponent's bias, in the
 # lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
@@ -55,14 +56,16 @@ def power(size: Vector, exponent: Vector) -> Vector:
 
 
 add = elementwise(lambda left, right: left + right)
+subtract = elementwise(lambda left, right: left - right)
 mul_add = elementwise(lambda left, right, addend: left.mul_add(right, addend))
 minimum = elementwise(lambda left, right: left.at_most(right))
 
 
 @elementwise
-def exp_of_shortfall(delta: Vector, least: Vector, rate: Vector) -> Vector:
-    """``exp(-rate * (delta - least))``."""
-    return _exp2((least - delta) * (rate * log2(e)))
+def exp_of_minus(delta: Vector, rate: Vector) -> Vector:
+    """``exp(-rate * delta)``, but no more than twice HEAVIEST."""
+    power, most = delta * (rate * -log2(e)), delta.constant(log2(HEAVIEST) + 1)
+    return _exp2(most.if_below(power, most, power))  # in this order, NaN passes
 
 
 @elementwise

@@ -8,7 +8,7 @@ Loads and stores take a flat float32 array and an index, and check no bounds.
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -21,7 +21,7 @@ from numba.extending import intrinsic, models, register_model
 # Numba keys its disk cache on the same feature list, so cached code and LANES always agree.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
-ROWS = 4
+ROWS = LANES // 2  # wide vectors come with twice as many registers
 TILE = ROWS * LANES
 
 _INT = ir.IntType(32)
@@ -101,6 +101,12 @@ class Vector:
         is_tie = builder.fcmp_ordered("==", other.value, self._raw(0))
         return self._new(builder.select(is_tie, self._raw(0), builder.bitcast(signed, _FLOATS)))
 
+    def plus_if_below(self, term: "Vector", left: "Vector", right: "Vector") -> "Vector":
+        """``self + term`` where ``left < right``: one masked sum, where processors have those."""
+        if LANES == 16:
+            return left.if_below(right, self + term, self)
+        return self + left.if_below(right, term, 0)
+
     def mul_add(self, factor: "Vector | float", addend: "Vector | float") -> "Vector":
         return self._call("fmuladd", factor, addend)
 
@@ -163,6 +169,13 @@ class Memory:
 
     def put(self, value: Any, index: int = 0) -> None:
         self.builder.store(value, self._address(index, value.type), align=4)
+
+    def vectors(self, count: int) -> list[Vector]:
+        return [self.vector(number * LANES) for number in range(count)]
+
+    def put_vectors(self, vectors: list[Vector]) -> None:
+        for number, vector in enumerate(vectors):
+            self.put(vector.value, number * LANES)
 
 
 def _splat(builder: Any, scalar: Any) -> Vector:
@@ -231,13 +244,7 @@ def filled(value: list[Vector]) -> list[Vector]:
 
 @makes_tile
 def load(memory: Memory, index: Any) -> list[Vector]:
-    return [memory.view(index).vector(row * LANES) for row in range(ROWS)]
-
-
-@makes_tile
-def load_per_lane(memory: Memory, index: Any) -> list[Vector]:
-    """LANES values, the same for every row."""
-    return [memory.view(index).vector()] * ROWS
+    return memory.view(index).vectors(ROWS)
 
 
 @makes_tile
@@ -248,8 +255,7 @@ def load_per_row(memory: Memory, index: Any) -> list[Vector]:
 
 @writes
 def store(memory: Memory, index: Any, tile: list[Vector]) -> None:
-    for row, vector in enumerate(tile):
-        memory.view(index).put(vector.value, row * LANES)
+    memory.view(index).put_vectors(tile)
 
 
 @writes
@@ -265,38 +271,8 @@ def store_row_minima(memory: Memory, index: Any, tile: list[Vector]) -> None:
 
 
 @writes
-def add_per_lane(memory: Memory, index: Any, tile: list[Vector]) -> None:
-    """Add the sum of the rows to LANES values."""
-    target = memory.view(index)
-    target.put(sum(tile, target.vector()).value)
-
-
-def switched_loop(
-    case: Any,
-    bodies: Sequence[Callable[[Any, list[Vector]], list[Vector]]],
-    start: Any,
-    stop: Any,
-    tile: list[Vector],
-) -> list[Vector]:
-    """Emit ``for index in range(start, stop): tile = bodies[case](index, tile)``.
-
-    Each body gets a loop of its own, so that the choice is made once and not on every turn.
-    """
-    builder = tile[0].builder
-    slots = [cgutils.alloca_once_value(builder, vector.value) for vector in tile]
-
-    def current() -> list[Vector]:
-        return [Vector(builder, builder.load(slot)) for slot in slots]
-
-    done = builder.append_basic_block()
-    switch = builder.switch(case, done)
-    for number, body in enumerate(bodies):
-        block = builder.append_basic_block()
-        switch.add_case(number, block)
-        builder.position_at_end(block)
-        with cgutils.for_range(builder, stop, start=start) as loop:
-            for slot, vector in zip(slots, body(loop.index, current()), strict=True):
-                builder.store(vector.value, slot)
-        builder.branch(done)
-    builder.position_at_end(done)
-    return current()
+def add_per_lane(memory: Memory, index: Any, copy: Memory, at: Any, tile: list[Vector]) -> None:
+    """Add the sum of the rows to LANES values, and keep that sum in ``copy``."""
+    target, total = memory.view(index), sum(tile[1:], tile[0])
+    copy.view(at).put(total.value)
+    target.put((target.vector() + total).value)

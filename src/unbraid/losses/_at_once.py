@@ -1,7 +1,7 @@
-"""The usual case of a small batch on the CPU as a single node of autograd.
+"""The usual case on the CPU as a single node of autograd.
 
-There the arithmetic takes less time than torch's twenty calls around the kernel. The results are
-those of `_equations.py`.
+For a small batch the arithmetic takes less time than torch's twenty calls around the kernel. The
+results are those of `_equations.py`.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,6 @@ from torch.autograd.function import once_differentiable
 
 from unbraid._kernels import Operands, Problem, Reduction, each_row
 
-LARGEST_BATCH = 1024
 # For each loss, the reduction of its negatives; and a positive's term, with its derivative.
 _Term = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 _PARTS: dict[str, tuple[Reduction, _Term | None]] = {
@@ -32,7 +31,7 @@ def suits(z: Any, z_tilde: Any, *offsets: Any) -> bool:
         return False
     size, n_axes = shape = z.shape
     given = [(z, shape), (z_tilde, shape), *((one, (size,)) for one in offsets if one is not None)]
-    return (1 < size <= LARGEST_BATCH and n_axes > 0) and all(
+    return (size > 1 and n_axes > 0) and all(
         type(one) is Tensor and one.shape == wanted and one.dtype is torch.float32 and one.is_cpu
         for one, wanted in given
     )
@@ -41,6 +40,17 @@ def suits(z: Any, z_tilde: Any, *offsets: Any) -> bool:
 @lru_cache(maxsize=8)
 def _diagonal(size: int) -> Tensor:
     return torch.from_numpy(np.arange(size, dtype=np.int64)[:, None])
+
+
+def _slopes(steps: np.ndarray, beta: float) -> np.ndarray:
+    """The derivatives of ``|steps| ** beta``, over beta."""
+    if beta == 1:  # np.sign takes several times as long
+        return np.subtract(steps > 0, steps < 0, dtype=np.float32)
+    if beta == 2:
+        return steps
+    if beta > 2:
+        return steps * np.abs(steps) ** (beta - 2)
+    return np.copysign(np.abs(steps) ** (beta - 1), steps)
 
 
 class AtOnce(torch.autograd.Function):
@@ -58,9 +68,7 @@ class AtOnce(torch.autograd.Function):
         problem = Problem(reduction, (beta,) * n_axes, _diagonal(size))
         with np.errstate(all="ignore"):  # NaN and infinity pass, as they do in torch
             steps = z - z_tilde
-            slopes = np.sign(steps) if beta == 1 else steps
-            if beta not in (1, 2):
-                slopes = np.copysign(np.abs(steps) ** (beta - 1), steps)
+            slopes = _slopes(steps, beta)
             rest = np.einsum("ij,ij->i", steps, slopes) + alpha_tilde
             own = alpha if term else -rest  # InfoNCE's is alpha less the positive
             operands = Operands(*map(torch.from_numpy, (z, z_tilde, own, alpha_tilde)))
@@ -69,17 +77,20 @@ class AtOnce(torch.autograd.Function):
             terms, pulls = term(rest + alpha) if term else (np.zeros(1), None)
             value = np.array((share * rows.numpy().sum() + terms.sum()) / size, np.float32)
             if gradients is not None:
-                parts = [share * part.numpy() for part in gradients]
-                pulls = -parts[2] if pulls is None else pulls
-                along = (beta * pulls)[:, None] * slopes
-                for part, more in zip(parts, (along, -along, pulls, pulls), strict=True):
-                    part += more
-                    part /= size
-                ctx.save_for_backward(*map(torch.from_numpy, parts))
+                of_z, of_z_tilde, of_alpha, of_alpha_tilde = (part.numpy() for part in gradients)
+                pulls = -of_alpha if pulls is None else pulls / share
+                slopes *= (beta * pulls)[:, None]
+                of_z += slopes
+                of_z_tilde -= slopes
+                of_alpha += pulls
+                of_alpha_tilde += pulls
+                ctx.save_for_backward(*gradients)
+                ctx.share = share / size
         return torch.from_numpy(value)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        scale = scale * ctx.share
         wanted = zip(ctx.saved_tensors, ctx.needs_input_grad[3:], strict=True)
         return None, None, None, *(scale * part if needed else None for part, needed in wanted)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid._errors import DivergenceError, InputError
-from unbraid._kernels import word_loops
+from unbraid._kernels import aligned, word_loops
 from unbraid._kernels.rows import STEP
 from unbraid.words import _softmax
 from unbraid.words._corpus import Corpus
@@ -45,7 +45,9 @@ def train(
 ) -> Tables:
     width, is_nce = settings.n_components, settings.objective == "nce"
     keep, noise = keep_chances(counts, settings.subsample), noise_shares(counts, settings.noise)
-    inputs, outputs = (_aligned(len(counts), width + -width % STEP) for _ in range(2))
+    flat = aligned.empty(2 * [len(counts) * (width + -width % STEP)])
+    inputs, outputs = (table.reshape(len(counts), -1) for table in flat)
+    inputs[:], outputs[:] = 0, 0
     inputs[:, :width] = (2 * rng.random((len(counts), width), np.float32) - 1) / width
     # From the words' own frequencies, the model is normalised at the start.
     shift = np.log(settings.negatives * noise) if is_nce else 0
@@ -87,10 +89,3 @@ def train(
     if not all(np.abs(table).max() < 1e6 for table in tables):
         raise DivergenceError("Training diverged: the vectors blew up. Lower learning_rate.")
     return tables
-
-
-def _aligned(n_rows: int, width: int) -> np.ndarray:
-    """Zeros, laid out so that no vector straddles two cache lines."""
-    spare = np.zeros(n_rows * width + 16, np.float32)
-    skip = -spare.ctypes.data % 64 // 4
-    return spare[skip : skip + n_rows * width].reshape(n_rows, width)
