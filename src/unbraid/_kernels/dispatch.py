@@ -49,7 +49,7 @@ def _backend(anchors: Tensor, problem: Problem) -> Backend:
     own = _cpu_backend() if anchors.is_cpu else _on_gpu if anchors.is_cuda else tiled.reduce
     if anchors.shape[1] < PRODUCTS_FROM or not set(problem.betas or ()) <= {2}:
         return own
-    if anchors.is_cpu and own is not tiled.reduce:
+    if anchors.is_cpu and has_numba():
         return (
             own if len(anchors) < FEWEST_FOR_PRODUCTS or _has_slow_products() else products.reduce
         )
@@ -62,6 +62,11 @@ def _has_slow_products() -> bool:
     from llvmlite.binding import get_host_cpu_name
 
     return torch.backends.mkl.is_available() and get_host_cpu_name().startswith("znver")
+
+
+def has_numba() -> bool:
+    """Whether compiled loops work here. If not, there has been a warning."""
+    return _cpu_backend() is not tiled.reduce
 
 
 @cache

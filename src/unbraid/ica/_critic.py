@@ -14,7 +14,7 @@ from unbraid.losses import DeltaLoss
 from unbraid.losses._contrast import Contrast, contrast
 from unbraid.losses._equations import infonce
 from unbraid.losses._module import learned_contrast
-from unbraid.nn import Head
+from unbraid.nn import FastEncoder, Head
 from unbraid.sampling import Batch
 from unbraid.training import sent
 
@@ -57,9 +57,14 @@ class Critic(nn.Module):
     def forward(self, inputs: Tensor, side: int) -> Tensor:
         return self.head(side)(self.encoders[0 if self.shared else side](inputs))
 
+    def _quickly(self, inputs: Tensor, side: int) -> Tensor:
+        encoder = self.encoders[0 if self.shared else side]
+        is_preset = type(encoder) is FastEncoder
+        return self.head(side)(encoder.quickly(inputs) if is_preset else encoder(inputs))
+
     def encode(self, inputs: AnyInputs, rows: np.ndarray, side: int) -> Tensor:
         """For training."""
-        return _ranks.in_shares(lambda some: self(inputs(some), side), rows)
+        return _ranks.in_shares(lambda some: self._quickly(inputs(some), side), rows)
 
     @torch.no_grad()
     def embed(self, inputs: AnyInputs, rows: np.ndarray, side: int) -> Tensor:
@@ -71,7 +76,7 @@ class Critic(nn.Module):
 
         def in_chunks(some: np.ndarray) -> Tensor:
             chunks = row_chunks(len(some), max(inputs.width, least_width))
-            return torch.cat([self(inputs(some[chunk]), side) for chunk in chunks])
+            return torch.cat([self._quickly(inputs(some[chunk]), side) for chunk in chunks])
 
         z = _ranks.in_shares(in_chunks, rows)
         self.train(was_training)

@@ -5,6 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from unbraid._kernels import has_numba
 from unbraid.nn.layers import dense
 
 
@@ -37,6 +38,17 @@ class FastEncoder(nn.Module):
         for inner, outer in zip(self.inner, self.outer, strict=True):
             stream = torch.addmm(stream, inner(stream).relu_(), cast(Tensor, outer.weight).T)
         return self.shortcut(inputs) + self.last(stream)
+
+    def quickly(self, inputs: Tensor) -> Tensor:
+        """`forward` for training, where the inputs need no gradient."""
+        if not (inputs.is_cpu and inputs.dtype is torch.float32 and has_numba()):
+            return self(inputs)
+        from unbraid.nn import compiled
+
+        parameters = [self.shortcut.weight, self.first.weight, self.first.bias]
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            parameters += cast(list[Tensor], [inner.weight, inner.bias, outer.weight])
+        return compiled.encode(inputs, [*parameters, self.last.weight])
 
 
 class PaperEncoder(nn.Module):
