@@ -1,57 +1,76 @@
 from copy import deepcopy
 from unittest.mock import patch
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from oracle import assert_close
 
-from unbraid.nn import FastEncoder, compiled, encoders
+from unbraid.nn import FastEncoder, OffsetNetwork, compiled, layers
 
 
-def random_encoder(*sizes, seed=0):
-    generator = torch.Generator().manual_seed(seed)
+def random_encoder(*sizes, generator):
     encoder = FastEncoder(*sizes, generator)
     encoder.last.weight.data.normal_(generator=generator)
-    return encoder, generator
+    return encoder
 
 
-@given(
-    sizes=st.tuples(*4 * [st.integers(1, 70)], st.integers(1, 4)),
-    n_rows=st.integers(1, 70),
-    n_threads=st.integers(1, 3),
-    seed=st.integers(0, 1000),
-)
-def test_outputs_and_gradients_are_those_of_the_module_in_float64(sizes, n_rows, n_threads, seed):
-    encoder, generator = random_encoder(*sizes, seed=seed)
-    inputs, pull = (torch.randn(n_rows, width, generator=generator) for width in sizes[:2])
-    exact = deepcopy(encoder).double()
-    expected = exact(inputs.double())
+def assert_as_in_float64(network, inputs, n_threads, generator):
+    exact, exact_inputs = deepcopy(network).double(), inputs.detach().double().requires_grad_()
+    expected = exact(exact_inputs)
+    pull = torch.randn(expected.shape, generator=generator)
     expected.backward(pull.double())
     with (
         patch.object(torch, "get_num_threads", lambda: n_threads),
         patch.object(compiled, "WORK_PER_THREAD", 1),
+        patch.object(network, "forward", None),
     ):
-        found = encoder.quickly(inputs)
+        found = network.quickly(inputs)
         found.backward(pull)
         with torch.no_grad():
-            assert torch.equal(encoder.quickly(inputs), found)
-    assert type(found.grad_fn).__name__ == "_EncodeBackward"
+            assert torch.equal(network.quickly(inputs), found)
     assert_close(found, expected)
-    for ours, theirs in zip(encoder.parameters(), exact.parameters(), strict=True):
+    for ours, theirs in zip(network.parameters(), exact.parameters(), strict=True):
         assert_close(ours.grad, theirs.grad)
+    if inputs.requires_grad:
+        assert_close(inputs.grad, exact_inputs.grad)
 
 
-def test_a_nan_reaches_its_row_and_no_other():
-    encoder, generator = random_encoder(5, 3, 32, 48, 2)
-    inputs = torch.randn(21, 5, generator=generator)
+SIZE, THREADS, SEED = st.integers(1, 70), st.integers(1, 3), st.integers(0, 1000)
+
+
+@given(st.tuples(*4 * [SIZE], st.integers(1, 4)), SIZE, THREADS, SEED)
+def test_the_encoder(sizes, n_rows, n_threads, seed):
+    generator = torch.Generator().manual_seed(seed)
+    encoder = random_encoder(*sizes, generator=generator)
+    inputs = torch.randn(n_rows, sizes[0], generator=generator)
+    assert_as_in_float64(encoder, inputs, n_threads, generator)
+
+
+@given(SIZE, SIZE, st.sampled_from([0.1, 3, 1000]), THREADS, SEED)
+def test_the_offsets(n_axes, n_rows, spread, n_threads, seed):
+    generator = torch.Generator().manual_seed(seed)
+    z = spread * torch.randn(n_rows + 1, n_axes, generator=generator)
+    assert_as_in_float64(OffsetNetwork(n_axes, generator), z.requires_grad_(), n_threads, generator)
+
+
+@pytest.fixture(params=["encoder", "offsets"])
+def network_and_inputs(request):
+    generator = torch.Generator().manual_seed(0)
+    encoder = random_encoder(5, 1, 32, 48, 2, generator=generator)
+    network = encoder if request.param == "encoder" else OffsetNetwork(5, generator)
+    return network, torch.randn(21, 5, generator=generator)
+
+
+def test_a_nan_reaches_its_row_and_no_other(network_and_inputs):
+    network, inputs = network_and_inputs
     inputs[4, 1] = torch.nan
-    assert encoder.quickly(inputs).isnan().any(1).nonzero().tolist() == [[4]]
+    assert network.quickly(inputs).ravel().isnan().nonzero().tolist() == [[4]]
 
 
-def test_without_numba_the_module_does_the_work(monkeypatch):
-    monkeypatch.setattr(encoders, "has_numba", lambda: False)
-    monkeypatch.delattr(compiled, "encode")
-    encoder, generator = random_encoder(5, 3, 32, 48, 2)
-    inputs = torch.randn(21, 5, generator=generator)
-    assert torch.equal(encoder.quickly(inputs), encoder(inputs))
+def test_without_numba_the_module_does_the_work(network_and_inputs, monkeypatch):
+    network, inputs = network_and_inputs
+    monkeypatch.setattr(layers, "has_numba", lambda: False)
+    monkeypatch.delattr(compiled, "apply")
+    assert torch.equal(network.quickly(inputs), network(inputs))

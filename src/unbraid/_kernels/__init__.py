@@ -1,7 +1,7 @@
 """The all-pairs reduction behind every loss, with memory linear in the batch. Private."""
 
 from unbraid._kernels.dispatch import all_pairs, each_row, has_numba
-from unbraid._kernels.power import constant, sum_of_powers
+from unbraid._kernels.power import constant, powers
 from unbraid._kernels.problem import Operands, Problem, Reduction
 
 __all__ = [
@@ -12,5 +12,5 @@ __all__ = [
     "constant",
     "each_row",
     "has_numba",
-    "sum_of_powers",
+    "powers",
 ]

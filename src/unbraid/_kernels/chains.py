@@ -14,9 +14,11 @@ from numba.core import cgutils
 
 from unbraid._kernels.compiling import entry_point
 from unbraid._kernels.control import Vectors, call_one_of, carried
+from unbraid._kernels.formulas import gelu
 from unbraid._kernels.simd import LANES, ROWS, Memory, Vector, writes
 
 _WIDEST = 3  # vectors across, of the sums that stay in registers
+Link = tuple[int, ...]
 
 
 class Then(IntEnum):
@@ -24,7 +26,10 @@ class Then(IntEnum):
 
     ALL = 0
     RELU = 1
-    GATED = 2  # 0 where the gate, a matrix laid out as the result is, is not above 0
+    # These have a side: a matrix of the result's shape.
+    GATED = 2  # 0 where the side is not above 0
+    GELU = 3  # and the side gets its slopes
+    TIMES = 4  # the side
 
 
 class Matrix(NamedTuple):
@@ -37,9 +42,8 @@ class Matrix(NamedTuple):
         return Matrix(self.start, self.shape[::-1], self.strides[::-1])
 
     def of(self, flat: np.ndarray) -> np.ndarray:
-        """A view with the padding on its right."""
-        rows, step = self.shape[0], self.strides[0]
-        return flat[self.start : self.start + rows * step].reshape(rows, step)
+        (rows, columns), step = self.shape, self.strides[0]
+        return flat[self.start : self.start + rows * step].reshape(rows, step)[:, :columns]
 
     def clear(self, flat: np.ndarray) -> None:
         """With all its padding."""
@@ -64,24 +68,31 @@ class Layout:
 
 
 def product(
-    out: Matrix, left: Matrix, right: Matrix, plus: Matrix, then: Then = Then.ALL, gate: int = 0
-) -> tuple[int, ...]:
-    """A link of a chain: ``out = then(left @ right + plus)``. ``gate`` is where that matrix starts.
+    out: Matrix,
+    left: Matrix,
+    right: Matrix,
+    plus: Matrix,
+    then: Then = Then.ALL,
+    side: Matrix | None = None,
+) -> Link:
+    """``out = then(left @ right + plus)``.
 
     Only ``left`` may be transposed. A ``plus`` of one row serves all rows.
     """
     (rows, depth), columns = left.shape, right.shape[1]
     assert (out.shape, depth) == ((rows, columns), right.shape[0])
     assert out.strides[1] == right.strides[1] == plus.strides[1] == 1
-    starts = out.start, left.start, right.start, plus.start, gate
+    starts = out.start, left.start, right.start, plus.start, (side or out).start
     steps = out.strides[0], *left.strides, right.strides[0], plus.strides[0] * (plus.shape[0] > 1)
     return then, -(-columns // LANES), *starts, *steps, -(-rows // ROWS), depth
 
 
 _FINISH: dict[Then, Callable[[Vector, Memory], Vector]] = {
-    Then.ALL: lambda total, gate: total,
-    Then.RELU: lambda total, gate: total.if_below(0, 0, total),
-    Then.GATED: lambda total, gate: total.constant(0).if_below(gate.vector(), total, 0),
+    Then.ALL: lambda total, side: total,
+    Then.RELU: lambda total, side: total.if_below(0, 0, total),
+    Then.GATED: lambda total, side: total.constant(0).if_below(side.vector(), total, 0),
+    Then.GELU: lambda total, side: total,  # for now
+    Then.TIMES: lambda total, side: total * side.vector(),
 }
 
 
@@ -92,7 +103,7 @@ def _panel(
     left: Memory,
     right: Memory,
     plus: Memory,
-    gate: Memory,
+    side: Memory,
     *sizes: Any,
 ) -> None:
     """All rows of the result, for so many vectors of its columns."""
@@ -116,15 +127,22 @@ def _panel(
 
         first = [at(plus, plus_step, *place).vector() for place in places]
         for total, place in zip(carried(number(0), depth, first, add), places, strict=True):
-            at(out, out_step, *place).put(_FINISH[then](total, at(gate, out_step, *place)).value)
+            at(out, out_step, *place).put(_FINISH[then](total, at(side, out_step, *place)).value)
+    if then is Then.GELU:  # too long to write out for every sum
+        with cgutils.for_range(builder, builder.mul(n_blocks, number(ROWS))) as loop:
+            for lane in range(0, n_vectors * LANES, LANES):
+                place = builder.add(builder.mul(loop.index, out_step), number(lane))
+                value, slope = gelu(out.view(place).vector())
+                out.view(place).put(value.value)
+                side.view(place).put(slope.value)
 
 
 @writes
 def _multiply(case: Any, flat: Memory, lane: Any, starts: Any, sizes: Any) -> None:
     unpacked = partial(cgutils.unpack_tuple, flat.builder)
-    out, left, right, plus, gate = map(flat.view, unpacked(starts))
+    out, left, right, plus, side = map(flat.view, unpacked(starts))
     routines = [partial(_panel, then, width + 1) for then in Then for width in range(_WIDEST)]
-    matrices = out.view(lane), left, right.view(lane), plus.view(lane), gate.view(lane)
+    matrices = out.view(lane), left, right.view(lane), plus.view(lane), side.view(lane)
     call_one_of(case, routines, *matrices, *unpacked(sizes))
 
 

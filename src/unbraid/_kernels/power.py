@@ -13,12 +13,14 @@ def constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device
     return torch.tensor(values, dtype=dtype, device=device)
 
 
-def sum_of_powers(differences: Tensor, betas: tuple[float, ...]) -> Tensor:
-    """``sum_k |differences[..., k]| ** betas[k]``."""
-    size = differences.abs()
-    exponent = betas[0] if len(set(betas)) == 1 else constant(betas, size.dtype, size.device)
+def powers(differences: Tensor, betas: tuple[float, ...]) -> Tensor:
+    """``|differences[..., k]| ** betas[k]``."""
+    size, exponents = differences.abs(), set(betas)
+    if exponents == {1}:
+        return size
+    exponent = betas[0] if len(exponents) == 1 else constant(betas, size.dtype, size.device)
     if min(betas) >= 1:
-        return size.pow(exponent).sum(-1)
+        return size.pow(exponent)
     # Below 1 the slope at a tie is infinite, and autograd would multiply it by 0 into NaN.
     tie = size < torch.finfo(size.dtype).tiny
-    return size.masked_fill(tie, 1).pow(exponent).masked_fill(tie, 0).sum(-1)
+    return size.masked_fill(tie, 1).pow(exponent).masked_fill(tie, 0)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from unbraid._kernels.power import sum_of_powers
+from unbraid._kernels.power import powers
 from unbraid._kernels.problem import Operands, Problem, Reduction
 
 # Differences alive at once. The CPU wants them in cache; a GPU wants few, large launches.
@@ -43,7 +43,7 @@ def _row_values(tile: Operands, problem: Problem) -> Tensor:
     if problem.betas is None:
         delta = -tile.anchors @ tile.negatives.T
     else:
-        delta = sum_of_powers(tile.anchors[:, None] - tile.negatives, problem.betas)
+        delta = powers(tile.anchors[:, None] - tile.negatives, problem.betas).sum(-1)
     delta = delta + tile.anchor_offsets[:, None] + tile.negative_offsets
     if problem.reduction is Reduction.SUM_SQUARE:
         return delta.scatter(1, problem.excluded, 0.0).square().sum(1)

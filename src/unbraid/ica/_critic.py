@@ -59,8 +59,9 @@ class Critic(nn.Module):
 
     def _quickly(self, inputs: Tensor, side: int) -> Tensor:
         encoder = self.encoders[0 if self.shared else side]
-        is_preset = type(encoder) is FastEncoder
-        return self.head(side)(encoder.quickly(inputs) if is_preset else encoder(inputs))
+        return self.head(side)(
+            (encoder.quickly if type(encoder) is FastEncoder else encoder)(inputs)
+        )
 
     def encode(self, inputs: AnyInputs, rows: np.ndarray, side: int) -> Tensor:
         """For training."""
@@ -73,6 +74,7 @@ class Critic(nn.Module):
         self.eval()
         # Small chunks keep the hidden layers in cache.
         least_width = 2048 if len(inputs.shape) == 1 else 2**22 // FRAMES_AT_ONCE
+        least_width //= 4 if isinstance(self.encoders[0], FastEncoder) else 1
 
         def in_chunks(some: np.ndarray) -> Tensor:
             chunks = row_chunks(len(some), max(inputs.width, least_width))
@@ -85,7 +87,8 @@ class Critic(nn.Module):
     def contrast(self, z: Tensor, z_tilde: Tensor, batch: Batch) -> Contrast:
         if self.stretch is not None:
             z_tilde = z.lerp(z_tilde, self.stretch)
-        return within(learned_contrast(self.criterion, z, z_tilde), batch, self.window)
+        delta = learned_contrast(self.criterion, z, z_tilde, quickly=self.training)
+        return within(delta, batch, self.window)
 
     @torch.no_grad()
     def bits(self, z: Tensor, z_tilde: Tensor, batch: Batch) -> float:

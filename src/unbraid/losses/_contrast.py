@@ -18,7 +18,7 @@ from unbraid._kernels import (
     all_pairs,
     constant,
     each_row,
-    sum_of_powers,
+    powers,
 )
 
 Beta = float | Sequence[float] | Tensor
@@ -42,6 +42,7 @@ class Contrast(NamedTuple):
     betas: tuple[float, ...] | None  # None: d is minus the dot product
     excluded: Tensor  # for each anchor, the rows of `negatives` that it does not meet
     n_negative_pairs: int
+    terms: Tensor | None = None  # of d(z[i], z_tilde[i]), for each axis
     on_all_ranks: bool = False  # each has this same batch, and sums over a share of its anchors
 
     def total(self, reduction: Reduction) -> Tensor:
@@ -127,10 +128,11 @@ def contrast(
         pool, pool_offsets = torch.cat([z, z_tilde]), torch.cat([pool_offsets, second])
         excluded = torch.cat([own, own + len(z)], dim=1)
 
-    d = -(z * z_tilde).sum(1) if betas is None else sum_of_powers(z - z_tilde, betas)
-    positive = d + first + second
+    terms = -(z * z_tilde) if betas is None else powers(z - z_tilde, betas)
+    positive = terms.sum(1) + first + second
     count = len(z) * len(pool) - excluded.numel()
-    return Contrast(z, z_tilde, pool, first, second, pool_offsets, positive, betas, excluded, count)
+    offsets = first, second, pool_offsets
+    return Contrast(z, z_tilde, pool, *offsets, positive, betas, excluded, count, terms)
 
 
 def name_if_half(negatives: str | Tensor, z: Tensor, z_tilde: Tensor) -> str | Tensor:
@@ -168,4 +170,4 @@ def _offsets(name: str, values: Offsets, points: Tensor) -> Tensor:
             f"{name} must be one number or have shape ({len(points)},), "
             f"but has shape {tuple(values.shape)}."
         )
-    return values.reshape(-1).expand(len(points))
+    return values if values.shape == (len(points),) else values.reshape(-1).expand(len(points))

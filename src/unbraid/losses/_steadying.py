@@ -52,6 +52,7 @@ def sharpness(delta: Contrast) -> Tensor:
     gradient. As a penalty, this widens it. For small steps that changes the best embedding only in
     scale, and the allowance keeps it from silencing a weak factor.
     """
-    betas = constant(delta.betas, delta.z.dtype, delta.z.device)
-    per_axis = (delta.z - delta.z_tilde).abs().clamp(min=1e-12).pow(betas).mean(0)
-    return (per_axis - UNTEMPERED / betas).relu().sum()
+    assert delta.betas is not None
+    assert delta.terms is not None
+    allowed = tuple(UNTEMPERED / beta for beta in delta.betas)
+    return (delta.terms.mean(0) - constant(allowed, delta.z.dtype, delta.z.device)).relu().sum()

@@ -5,8 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from unbraid._kernels import has_numba
-from unbraid.nn.layers import dense
+from unbraid.nn.layers import can_compile, dense
 
 
 class FastEncoder(nn.Module):
@@ -41,14 +40,14 @@ class FastEncoder(nn.Module):
 
     def quickly(self, inputs: Tensor) -> Tensor:
         """`forward` for training, where the inputs need no gradient."""
-        if not (inputs.is_cpu and inputs.dtype is torch.float32 and has_numba()):
+        if not can_compile(inputs):
             return self(inputs)
         from unbraid.nn import compiled
 
         parameters = [self.shortcut.weight, self.first.weight, self.first.bias]
         for inner, outer in zip(self.inner, self.outer, strict=True):
             parameters += cast(list[Tensor], [inner.weight, inner.bias, outer.weight])
-        return compiled.encode(inputs, [*parameters, self.last.weight])
+        return compiled.apply(compiled.EncoderPlan, inputs, [*parameters, self.last.weight])
 
 
 class PaperEncoder(nn.Module):

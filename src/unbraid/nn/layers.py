@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, linear
 
+from unbraid._kernels import has_numba
+
 Layer = TypeVar("Layer", bound=nn.Module)
 
 
@@ -41,6 +43,10 @@ def seeded(layer: Layer, generator: torch.Generator | None, gain: float = 1.0) -
     return layer
 
 
+def can_compile(inputs: Tensor) -> bool:
+    return inputs.is_cpu and inputs.dtype is torch.float32 and has_numba()
+
+
 class OffsetNetwork(nn.Module):
     """Appendix C: layers of 20, 20 and 1 units with GELUs, and a skip around the second."""
 
@@ -54,6 +60,16 @@ class OffsetNetwork(nn.Module):
         hidden = gelu(self.first(z.to(self.first.weight.dtype)))
         offsets = self.last(hidden + gelu(self.second(hidden))).squeeze(-1)
         return offsets.to(torch.promote_types(offsets.dtype, torch.float32))
+
+    def quickly(self, z: Tensor) -> Tensor:
+        """`forward` for training."""
+        if not can_compile(z):
+            return self(z)
+        from unbraid.nn import compiled
+
+        first, second = self.first, self.second
+        parameters = first.weight, first.bias, second.weight, second.bias, self.last.weight
+        return compiled.apply(compiled.OffsetPlan, z, parameters).squeeze(-1)
 
 
 class Head(nn.Module):

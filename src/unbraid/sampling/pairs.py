@@ -76,14 +76,16 @@ class Batch(NamedTuple):
         the batch, padded with the anchor's own, and the number of negative pairs that remain.
         """
         size = len(self.first)
-        order = np.argsort(self.second, kind="stable")
+        order = self.second.argsort()
         ordered = self.second[order]
-        start = np.searchsorted(ordered, self.first - window, side="right")
-        stop = np.searchsorted(ordered, self.first + window, side="left")
-        places = start[:, None] + np.arange((stop - start).max())
-        own = np.arange(size)[:, None]
-        shared = np.where(places < stop[:, None], order[places.clip(max=size - 1)], own)
-        return np.hstack([own, shared]), size * (size - 1) - int((shared != own).sum())
+        first = self.first[order]  # nearly in order too, which makes the searches much faster
+        start = ordered.searchsorted(first - window, side="right")
+        counts = ordered.searchsorted(first + window, side="left") - start
+        further = np.arange(counts.max())[:, None]
+        shared = np.where(further < counts, order.take(start + further, mode="clip"), order)
+        table = np.empty((size, 1 + len(shared)), np.int64)
+        table[order, 0], table[order, 1:] = order, shared.T
+        return table, size * (size - 1) - int(np.count_nonzero(shared != order))
 
 
 @dataclass(frozen=True)

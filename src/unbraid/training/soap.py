@@ -1,11 +1,12 @@
 """SOAP (Vyas et al. 2024): Adam, run in the eigenbases of each weight matrix's gradients.
 
 With networks this small an optimiser's cost is its number of torch calls, not its arithmetic. So
-matrices of one shape are stepped as one stack, and all other parameters as one flat vector.
+matrices of one shape are rotated as one stack, and Adam's moments are one flat vector.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
+from math import prod
 
 import torch
 from torch import Tensor
@@ -28,14 +29,42 @@ class Soap:
             if parameter.requires_grad:
                 is_matrix = parameter.ndim >= 2 and len(parameter) > 1
                 by_shape[parameter.flatten(1).shape if is_matrix else ()].append(parameter)
-        self._stacks = [_Stack(members, shape, rotate) for shape, members in by_shape.items()]
-        self._count = 0
+        self._members = [one for members in by_shape.values() for one in members]
+        self._matrices = [one for shape, members in by_shape.items() if shape for one in members]
+        sizes = [one.numel() for one in self._members]
+        # The gradient, which becomes the update, and both moments, in the rotated coordinates.
+        flat = (self._members[0] if sizes else torch.empty(0)).new_zeros(3, sum(sizes))
+        self._update, self._mean, self._square = flat
+        parts = zip(self._update.split(sizes), self._members, strict=True)
+        self._parts = [part.view(one.shape) for part, one in parts]
+        self._stacks, self._count, start = list[_Stack](), 0, 0
+        for shape, members in by_shape.items():
+            whole = (len(members), *shape) if shape else (sum(one.numel() for one in members),)
+            own = (row[start : start + prod(whole)].view(whole) for row in flat)
+            self._stacks.append(_Stack(*own, rotate=rotate))
+            start += prod(whole)
 
     @torch.no_grad()
     def step(self, rate: float, decay: float = 0.0) -> None:
-        self._count += 1
+        count = self._count = self._count + 1
+        if not self._members:
+            return
+        given = [torch.zeros_like(m) if m.grad is None else m.grad for m in self._members]
+        torch._foreach_copy_(self._parts, given)
         for stack in self._stacks:
-            stack.step(self._count, rate, decay)
+            stack.take_in(refresh=count % REFRESH_EVERY == 0 or count in (1, 2, 4, 8))
+        update = self._update
+        self._mean.lerp_(update, 1 - MOMENTUM)
+        self._square.lerp_(update.square_(), 1 - SECOND_MOMENTUM)
+        torch.div(self._mean, torch.sqrt(self._square, out=update).add_(1e-9), out=update)
+        for stack in self._stacks:
+            stack.rotate(stack.update, back=True)
+        size = rate * (1 - SECOND_MOMENTUM**count) ** 0.5 / (1 - MOMENTUM**count)
+        if decay and self._matrices:
+            torch._foreach_mul_(self._matrices, 1 - rate * decay)
+        torch._foreach_add_(self._members, self._parts, alpha=-size)
+        for member in self._members:
+            member.grad = None
 
     def state(self) -> State:
         return {"count": self._count, "stacks": [stack.state() for stack in self._stacks]}
@@ -47,72 +76,68 @@ class Soap:
 
 
 class _Stack:
-    """Matrices of one shape; or, for the shape (), parameters that get plain Adam."""
+    """Matrices of one shape, with their bases; or flat parameters, which have none."""
 
-    def __init__(self, members: list[Tensor], shape: tuple[int, ...], rotate: bool) -> None:
-        self.members = members
-        self.shape = (len(members), *shape) if shape else (sum(m.numel() for m in members),)
-        like = members[0].detach()
-        # Both moments are kept in the rotated coordinates.
-        self.mean, self.square = like.new_zeros(self.shape), like.new_zeros(self.shape)
-        self.update = like.new_zeros(self.shape)
-        parts = self.update.view(-1).split([member.numel() for member in members])
-        self.parts = [part.view(one.shape) for part, one in zip(parts, members, strict=True)]
+    def __init__(self, update: Tensor, mean: Tensor, square: Tensor, *, rotate: bool) -> None:
+        self.update, self.mean, self.square = update, mean, square
         self.grams = {
-            side: like.new_zeros(len(members), length, length)
-            for side, length in enumerate(shape, start=1)
+            side: update.new_zeros(len(update), length, length)
+            for side, length in enumerate(update.shape[1:], start=1)
             if rotate and length <= LONGEST_SIDE
         }
-        self.bases: dict[int, Tensor] = {}
+        # For each side, the eigenvectors as rows and as columns.
+        self.bases: dict[int, tuple[Tensor, Tensor]] = {}
+        self._both_ways = (update, update.mT) if self.grams else ()
 
-    def step(self, count: int, rate: float, decay: float) -> None:
-        given = [torch.zeros_like(m) if m.grad is None else m.grad for m in self.members]
-        torch._foreach_copy_(self.parts, given)
-        gradient = self.update
+    def take_in(self, refresh: bool) -> None:
+        """Learn from the gradient in ``update``, and rotate it."""
         for side, gram in self.grams.items():
-            rows = gradient if side == 1 else gradient.mT
-            gram.baddbmm_(rows, rows.mT, beta=SECOND_MOMENTUM, alpha=1 - SECOND_MOMENTUM)
-        if count % REFRESH_EVERY == 0 or count in (1, 2, 4, 8):
+            factors = self._both_ways if side == 1 else self._both_ways[::-1]
+            gram.baddbmm_(*factors, beta=SECOND_MOMENTUM, alpha=1 - SECOND_MOMENTUM)
+        if refresh:
             self._refresh()
-        gradient = self._rotate(gradient)
-        self.mean.lerp_(gradient, 1 - MOMENTUM)
-        self.square.lerp_(gradient.square_(), 1 - SECOND_MOMENTUM)
-        self.update.copy_(self._rotate(self.mean / self.square.sqrt().add_(1e-9), back=True))
-        size = rate * (1 - SECOND_MOMENTUM**count) ** 0.5 / (1 - MOMENTUM**count)
-        if decay and len(self.shape) > 1:
-            torch._foreach_mul_(self.members, 1 - rate * decay)
-        torch._foreach_add_(self.members, self.parts, alpha=-size)
-        for member in self.members:
-            member.grad = None
+        self.rotate(self.update)
+
+    def rotate(self, values: Tensor, back: bool = False) -> None:
+        """In place."""
+        if not self.bases:
+            return
+        left, right = self.bases.get(1), self.bases.get(2)
+        half = torch.bmm(left[back], values) if left else values.clone()
+        if right:
+            torch.bmm(half, right[not back], out=values)
+        else:
+            values.copy_(half)
 
     def state(self) -> State:
-        # Eigenvectors lie in memory column by column, and must again, or products round otherwise.
-        bases = [basis.mT for basis in self.bases.values()]
-        grams = list(self.grams.values())
-        return {"mean": self.mean, "square": self.square, "grams": grams, "bases": bases}
+        grams, bases = list(self.grams.values()), [rows for rows, _ in self.bases.values()]
+        return {
+            "mean": self.mean.clone(),
+            "square": self.square.clone(),
+            "grams": grams,
+            "bases": bases,
+        }
 
     def restore(self, state: State) -> None:
-        self.mean, self.square = state["mean"].to(self.mean), state["square"].to(self.mean)
+        self.mean.copy_(state["mean"])
+        self.square.copy_(state["square"])
         for side, gram in zip(self.grams, state["grams"], strict=True):
             self.grams[side].copy_(gram)
-        for side, basis in zip(self.grams, state["bases"], strict=False):  # none before a step
-            self.bases[side] = basis.to(self.mean).mT
+        for side, rows in zip(self.grams, state["bases"], strict=False):  # none before a step
+            self._set_basis(side, rows)
 
-    def _rotate(self, values: Tensor, back: bool = False) -> Tensor:
-        for side, basis in self.bases.items():
-            turn = basis.mT if back else basis
-            values = torch.bmm(turn.mT, values) if side == 1 else torch.bmm(values, turn)
-        return values
+    def _set_basis(self, side: int, rows: Tensor) -> None:
+        rows = rows.to(self.mean).contiguous()
+        self.bases[side] = rows, rows.mT.contiguous()
 
     def _refresh(self) -> None:
-        mean = self._rotate(self.mean, back=True)
+        self.rotate(self.mean, back=True)
         for side, gram in self.grams.items():
+            old = self.bases.get(side)
             # On the CPU, as not every device has eigh. A diverged run is reported by the loop.
             finite = gram.cpu().double().nan_to_num(0, 0, 0)
-            basis = torch.linalg.eigh(finite).eigenvectors.to(gram)
-            if side in self.bases:
-                # Carry the second moments over, taking the old coordinates as uncorrelated.
-                overlap = (self.bases[side].mT @ basis).square()
-                self.square = overlap.mT @ self.square if side == 1 else self.square @ overlap
-            self.bases[side] = basis
-        self.mean = self._rotate(mean)
+            self._set_basis(side, torch.linalg.eigh(finite).eigenvectors.mT)
+            if old:  # carry the second moments over, taking the old coordinates as uncorrelated
+                overlap = (old[0] @ self.bases[side][1]).square()
+                self.square.copy_(overlap.mT @ self.square if side == 1 else self.square @ overlap)
+        self.rotate(self.mean)
