@@ -4,7 +4,8 @@
     python benchmarks/losses.py --device cuda
 
 A cell is batch x axes x beta. Run it on an idle Linux machine. Each time is the least of several,
-and compiling is not counted. A peer that would not fit in memory is left out.
+and compiling is not counted. A peer that would not fit in memory is left out, and so is KeOps on a
+CPU where one call would take many minutes.
 """
 
 import argparse
@@ -46,7 +47,8 @@ class Cost(NamedTuple):
 
 OVER_BATCH = [Cell(batch, 10, 1) for batch in (64, 256, 1024, 5120, 16_384)]
 OVER_AXES = [Cell(1024, axes, beta) for beta in (1, 2) for axes in (2, 10, 64, 512)]
-CORNERS = [Cell(64, axes, beta) for beta in (1, 2) for axes in (2, 512)] + [Cell(16_384, 2, 2)]
+CORNERS = [Cell(64, axes, beta) for beta in (1, 2) for axes in (2, 512)]
+CORNERS += [Cell(16_384, 2, 2), Cell(16_384, 512, 1), Cell(16_384, 512, 2)]
 ON_CPU = [Cell(5120, 10, beta) for beta in (1, 1.5, 2, 3)] + OVER_BATCH + OVER_AXES + CORNERS
 ON_GPU = [Cell(16_384, 10, beta) for beta in (1, 1.5, 2, 3)] + [Cell(1_000_000, 10, 1)]
 
@@ -95,14 +97,18 @@ def costs(name: str, cell: Cell, device: torch.device) -> dict[str, Cost]:
     room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     room = torch.cuda.mem_get_info()[0] if device.type == "cuda" else room
     matrices = 0.7 * room / (4 * cell.batch**2)  # of B x B floats, that fit
+    has_time = device.type == "cuda" or cell.batch**2 * cell.axes < 2**35
     torch.compiler.reset()
     broadcast = partial(loss_peers.broadcast, name)
     methods = {
         "unbraid": (getattr(unbraid.losses, name), True),
         "broadcasting": (broadcast, matrices > 6 * cell.axes + 4),
         "cdist": (partial(loss_peers.cdist, name), matrices > 9),
-        "torch.compile": (torch.compile(broadcast, dynamic=False), matrices > cell.axes + 3),
-        "KeOps": (partial(loss_peers.keops, name), importlib.util.find_spec("pykeops")),
+        "torch.compile": (torch.compile(broadcast, dynamic=False), matrices > 4),
+        "KeOps": (
+            partial(loss_peers.keops, name),
+            has_time and importlib.util.find_spec("pykeops"),
+        ),
     }
     found = {
         method: measure(loss, inputs, cell.beta, method not in ("broadcasting", "cdist"))

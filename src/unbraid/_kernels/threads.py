@@ -5,6 +5,7 @@ from other threads. Numba's pools are no way out: they abort after a fork or on 
 """
 
 import ctypes
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,6 +15,7 @@ import torch
 
 Result = TypeVar("Result")
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_thread = threading.local()
 
 
 def run_shares(work: Callable[[int], Result], n_shares: int) -> list[Result]:
@@ -31,6 +33,7 @@ def run_shares(work: Callable[[int], Result], n_shares: int) -> list[Result]:
 
     def member(_: object) -> None:
         try:
+            _keep_thread_state()
             for share in waiting:  # the team may be smaller than was asked for
                 results[share] = work(share)
         except BaseException as error:  # ctypes would print it and carry on
@@ -41,6 +44,14 @@ def run_shares(work: Callable[[int], Result], n_shares: int) -> list[Result]:
     if errors:
         raise errors[0]
     return [results[share] for share in range(n_shares)]
+
+
+def _keep_thread_state() -> None:
+    """ctypes makes Python's state for a foreign thread anew in each callback, and the page faults
+    take as long as a small share. One more hold on it, never given up, keeps it for the next."""
+    if not hasattr(_thread, "is_kept"):
+        _thread.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()
 
 
 @cache
