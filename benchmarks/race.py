@@ -3,8 +3,9 @@
     python benchmarks/race.py [--plot FILE] [--seed 0] [--methods unbraid,cebra]
 
 Each point of unbraid is a whole fit with fewer steps, and the last is the default. CEBRA is first
-searched over distance, temperature and width, by the true factors' R²; the search is not counted in
-its time. The paper's recipe is told beta and sigma, and has a tiny share of its 300,000 steps.
+searched over distance, temperature, width and learning rate, by the true factors' R²; the search is
+not counted in its time. The paper's recipe is told beta and sigma, and has a tiny
+share of its 300,000 steps.
 """
 
 import argparse
@@ -27,7 +28,7 @@ from unbraid.metrics import mcc, r2
 Score = Callable[[recordings.Embed], tuple[float, float]]
 Point = tuple[str, float, tuple[float, float]]  # what was run, its seconds, and MCC and R²
 N = recovery.N_FACTORS
-SEARCH_STEPS, CEBRA_STEPS, CEBRA_RATE = 1000, 10_000, 3e-3
+SEARCH_STEPS, CEBRA_STEPS = 1000, 10_000
 PAPER_SECONDS = 60
 
 
@@ -47,7 +48,9 @@ def run_cebra(x: np.ndarray, score: Score, seed: int) -> Iterator[Point]:
     def standard(rows: np.ndarray) -> np.ndarray:
         return ((rows - mean) / deviation).astype(np.float32)
 
-    def curve(distance: str, temperature: float, width: int, steps: int) -> list[Point]:
+    def curve(
+        distance: str, temperature: float, width: int, rate: float, steps: int
+    ) -> list[Point]:
         torch.manual_seed(seed)
         np.random.seed(seed)  # noqa: NPY002 (CEBRA draws from the global generators)
         model = cebra.CEBRA(
@@ -56,7 +59,7 @@ def run_cebra(x: np.ndarray, score: Score, seed: int) -> Iterator[Point]:
             temperature=temperature,
             num_hidden_units=width,
             output_dimension=N + (distance == "cosine"),  # a sphere costs one
-            learning_rate=CEBRA_RATE,
+            learning_rate=rate,
             time_offsets=1,
             batch_size=512,
             max_iterations=steps,
@@ -70,7 +73,8 @@ def run_cebra(x: np.ndarray, score: Score, seed: int) -> Iterator[Point]:
             if step + 1 in (125, 250, 500, 1000, 2000, 4000, 7000, steps):
                 now, network = time.perf_counter(), solver.model
                 found = score(lambda rows: network(torch.from_numpy(standard(rows))).numpy())
-                name = f"{distance}, temperature {temperature}, width {width}, {step + 1} steps"
+                name = f"{distance}, temperature {temperature}, width {width}, rate {rate}"
+                name += f", {step + 1} steps"
                 points.append((name, now - start, found))
                 start += time.perf_counter() - now
 
@@ -78,7 +82,7 @@ def run_cebra(x: np.ndarray, score: Score, seed: int) -> Iterator[Point]:
         return points
 
     searched = {}
-    for choice in product(("cosine", "euclidean"), (0.1, 1.0), (32, 128)):
+    for choice in product(("cosine", "euclidean"), (0.1, 1.0), (32, 128), (3e-4, 3e-3)):
         name, seconds, searched[choice] = curve(*choice, SEARCH_STEPS)[-1]
         yield f"search: {name}", seconds, searched[choice]
     yield from curve(*max(searched, key=lambda choice: searched[choice][1]), CEBRA_STEPS)

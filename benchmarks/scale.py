@@ -3,10 +3,12 @@
     python benchmarks/scale.py FOLDER [--formats npy,h5,parquet] [--gigabytes 4]
 
 Linux only. FOLDER needs room for the file, and TMPDIR for a copy of a Parquet or HDF5 one. Memory
-is the most that the process held anonymously; pages of mapped files can be dropped at any time.
+is the most that the process held anonymously; pages of mapped files can be dropped at any time. The
+cost of a step is taken from the first and the last line of progress, with all that lies between.
 """
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
@@ -23,7 +25,7 @@ import shown
 from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
 
-N_FACTORS, N_CHANNELS, BLOCK, STEPS = 4, 64, 62_500, 300
+N_FACTORS, N_CHANNELS, BLOCK, STEPS = 4, 64, 62_500, 1000
 
 
 def write(path: Path, n_blocks: int) -> None:
@@ -52,19 +54,26 @@ def write(path: Path, n_blocks: int) -> None:
             table[at * BLOCK : (at + 1) * BLOCK] = block
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """Seconds, and the most anonymous megabytes."""
+def run(*arguments: object) -> tuple[float, ...]:
+    """Seconds, the most anonymous megabytes and, if it trains, ms a step."""
     command = [sys.executable, "-m", "unbraid", *map(str, arguments), "--force"]
     with tempfile.NamedTemporaryFile("w+") as log:
         start, most = time.perf_counter(), 0
+        reached: dict[int, float] = {}  # for each step that was reported, when
         process = subprocess.Popen(command, stdout=log, stderr=log)
         while process.poll() is None:
             lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
             most = max([most, *(int(one.split()[1]) for one in lines if "RssAnon" in one)])
+            for step in re.findall(r"step (\d+)/", Path(log.name).read_text()):
+                reached.setdefault(int(step), time.perf_counter())
             time.sleep(0.05)
         if process.returncode:
             sys.exit(Path(log.name).read_text())
-    return time.perf_counter() - start, most * 1024 / 1e6
+    figures = time.perf_counter() - start, most * 1024 / 1e6
+    if not reached:
+        return figures
+    first, last = min(reached), max(reached)
+    return *figures, 1000 * (reached[last] - reached[first]) / (last - first)
 
 
 def main() -> None:
@@ -74,7 +83,7 @@ def main() -> None:
     parser.add_argument("--gigabytes", type=float, default=4)
     options = parser.parse_args()
     n_blocks = round(options.gigabytes * 1e9 / (40 * BLOCK * N_CHANNELS))
-    shown.header("File", "GB", "fit: s", "MB", "transform: s", "MB")
+    shown.header("File", "GB", "fit: s", "MB", "ms a step", "transform: s", "MB")
     for suffix in options.formats.split(","):
         for count in (n_blocks, 10 * n_blocks):
             with tempfile.TemporaryDirectory(dir=options.folder) as name:

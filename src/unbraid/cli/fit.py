@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,18 +118,13 @@ def _train(
     from unbraid.diagnosis._stability import further_runs
 
     with progress_display() as display:
-        model._checkpoint = checkpoint
-        model.fit(X, lengths=lengths, progress=display)
-        others = list(further_runs(model, runs))
-        for number, other in enumerate(others, start=2):
-            other._checkpoint = checkpoint
-            with warnings.catch_warnings():  # the first run has given those about the data
-                warnings.filterwarnings("ignore", category=UnbraidWarning)
-                other.fit(X, lengths=lengths, progress=_labelled(display, number, runs))
-    return others
 
+        def fit(one: "ContrastiveICA", number: int) -> None:
+            def labelled(progress: "Progress") -> None:
+                display(progress._replace(stage=f"run {number}/{runs}"))
 
-def _labelled(
-    display: Callable[["Progress"], None], number: int, runs: int
-) -> Callable[["Progress"], None]:
-    return lambda progress: display(progress._replace(stage=f"run {number}/{runs}"))
+            one._checkpoint = checkpoint
+            one.fit(X, lengths=lengths, progress=display if number == 1 else labelled)
+
+        fit(model, 1)
+        return further_runs(model, runs, fit)

@@ -89,7 +89,7 @@ def check_finished(folder: Path, identity: dict[str, Any]) -> None:
         raise InputError(
             f"{folder} has results, but nothing to resume. Choose another folder, or add --force."
         )
-    _check_same(folder, earlier, identity)
+    _check_same(folder, earlier | {"version": __version__}, identity)  # results outlast a release
 
 
 def begin(folder: Path, identity: dict[str, Any]) -> Checkpoint:

@@ -1,6 +1,5 @@
 """`diagnose`: gathers the evidence, and has it judged."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from unbraid._checks import check_count
-from unbraid._errors import InputError, UnbraidWarning
+from unbraid._errors import InputError
 from unbraid.diagnosis import _separation, _stability, _verdict
 from unbraid.diagnosis._attribution import attribution
 from unbraid.diagnosis._dynamics import Autocorrelation, step_betas
@@ -62,15 +61,13 @@ def diagnose(
         )
     check_count("runs", runs)
     evidence = gather(model, X, X_tilde, lengths)
-    others = list(_stability.further_runs(model, runs))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnbraidWarning)  # the first fit has given them
-        for other in others:
-            if X_tilde is None:
-                other.fit(X, lengths=lengths)
-            else:
-                other.fit_pairs(X, X_tilde, shared=model.shared_)
-    return judge(model, evidence, others)
+
+    def fit(other: ContrastiveICA, _: int) -> ContrastiveICA:
+        if X_tilde is None:
+            return other.fit(X, lengths=lengths)
+        return other.fit_pairs(X, X_tilde, shared=model.shared_)
+
+    return judge(model, evidence, _stability.further_runs(model, runs, fit))
 
 
 def gather(model: ContrastiveICA, X: Any, X_tilde: Any, lengths: Any) -> Evidence:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid.ica._axes import _log_likelihoods
+from unbraid.ica._axes import log_likelihoods
 
 _ANCHORS = 20_000
 _BETAS = np.geomspace(0.25, 8, 31)
@@ -42,4 +42,4 @@ class Autocorrelation:
 
 def step_betas(steps: np.ndarray) -> np.ndarray:
     """Per column, the likeliest exponent on a fine grid."""
-    return _BETAS[_log_likelihoods(steps, _BETAS).argmax(0)]
+    return _BETAS[log_likelihoods(steps, _BETAS).argmax(0)]

@@ -6,10 +6,9 @@ If turning two axes in their plane costs nothing, any other angle would have don
 from itertools import combinations
 
 import numpy as np
-from scipy.special import gammaln
 
 from unbraid.diagnosis._dynamics import Autocorrelation
-from unbraid.ica._axes import BETAS, Halves
+from unbraid.ica._axes import BETAS, Halves, log_likelihoods
 from unbraid.sampling.batches import split_into_cells
 
 # Nats a pair that a turn by 45 degrees must cost. An encoder's errors make steps sparse, but never
@@ -58,7 +57,7 @@ def by_walls(positions: np.ndarray, n_independent: float) -> np.ndarray:
 
 
 def is_gaussian(steps: np.ndarray) -> np.ndarray:
-    likelihoods = _likelihoods(steps.T / steps.std(0).clip(min=1e-12)[:, None])
+    likelihoods = log_likelihoods(steps)
     margin = 2 * (CLEAR_SPARSE + CHANCE / np.sqrt(len(steps)))
     return likelihoods.max(0) - likelihoods[BETAS == 2][0] < margin
 
@@ -73,21 +72,11 @@ def _turning(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for i, j in combinations(range(count), 2):
         lengths = standard[:, i] ** 2 + standard[:, j] ** 2
         x, y = standard[:, [i, j]][lengths <= np.quantile(lengths, 1 - TRIMMED)].T
-        tables = [_likelihoods(np.stack([c * x + s * y, c * y - s * x])) for c, s in _TURNS]
+        tables = [log_likelihoods(np.stack([c * x + s * y, c * y - s * x]).T) for c, s in _TURNS]
         here, *turned = (table.max(0).sum() for table in tables)
         flat = BETAS[tables[0].argmax(0)].min() >= 2
         found[:, i, j] = found[:, j, i] = here - turned[0], max(turned) - here, flat
     return found[0], found[1], found[2] > 0
-
-
-def _likelihoods(axes: np.ndarray) -> np.ndarray:
-    """For each exponent in BETAS and each row of ``axes``, whose values are near 1 in size."""
-    sizes = np.abs(axes).astype(np.float32)
-    root, power, moments = np.sqrt(sizes), np.ones_like(sizes), {}
-    for halves in range(1, int(2 * BETAS.max()) + 1):
-        power *= root
-        moments[halves / 2] = power.mean(1, dtype=np.float64).clip(min=1e-30)
-    return np.array([np.log(b) - gammaln(1 / b) - (1 + np.log(b * moments[b])) / b for b in BETAS])
 
 
 def by_pace(

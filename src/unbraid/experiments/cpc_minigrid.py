@@ -22,6 +22,10 @@ VARIANTS = {"a2c": ("A2C", GREY), "a2c+cpc": ("A2C with CPC", INK)}
 class AgentCell(CpcCell):
     """Its run trains an agent, and probes nothing."""
 
+    @property
+    def usual_seeds(self) -> int:
+        return 3
+
 
 def plan() -> list[Cell]:
     return [AgentCell("minigrid", 0, "infonce", variant=variant) for variant in VARIANTS]

@@ -20,6 +20,7 @@ TITLES = {
     "fashion": "Fashion-MNIST, pooled over the crops",
     "text": "Sentence classes, pretrained on books and speeches",
 }
+SEEDS = {"watch": 3}  # where a run is short enough for more than one
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class CpcCell(Cell):
 
     @property
     def usual_seeds(self) -> int:
-        return 3 if self.scenario in ("watch", "minigrid") else 1
+        return SEEDS.get(self.scenario, 1)
 
     @property
     def tags(self) -> list[str]:

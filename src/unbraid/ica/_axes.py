@@ -4,7 +4,7 @@ All arrays here are float64 with one row per pair; ``first`` and ``second`` are 
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.linalg
@@ -70,14 +70,28 @@ def step_scales(steps: np.ndarray, betas: np.ndarray | float) -> np.ndarray:
     return unit * (betas * moments) ** (1 / betas)
 
 
-def _log_likelihoods(steps: np.ndarray, betas: np.ndarray = BETAS) -> np.ndarray:
-    """Per step, for each exponent and each column."""
-    return np.array([np.log(b / 2 / step_scales(steps, b)) - gammaln(1 / b) - 1 / b for b in betas])
+def log_likelihoods(steps: np.ndarray, betas: np.ndarray = BETAS) -> np.ndarray:
+    """Per step, for each exponent and each column, at the sigma of `step_scales`."""
+    sizes = np.abs(steps.T, order="C")
+    unit = sizes.max(1).clip(min=1e-12)
+    powers = _powers((sizes / unit[:, None]).astype(np.float32), betas)
+    moments = np.array([power.mean(1, dtype=np.float64) for power in powers]).clip(min=1e-12)
+    b = betas[:, None]
+    return np.log(b / 2 / unit) - gammaln(1 / b) - (1 + np.log(b * moments)) / b
+
+
+def _powers(sizes: np.ndarray, betas: np.ndarray) -> Iterator[np.ndarray]:
+    """For rising exponents. Multiples of a half take only products, which are much faster."""
+    root, power, reached = np.sqrt(sizes), np.ones_like(sizes), 0.0
+    for beta in betas.tolist():
+        while reached + 0.5 <= beta:
+            power, reached = power * root, reached + 0.5
+        yield power if reached == beta else sizes**beta
 
 
 def likeliest_betas(steps: np.ndarray) -> np.ndarray:
     """Per column; 2 unless another exponent fits better than chance would make it."""
-    likelihoods = _log_likelihoods(steps)
+    likelihoods = log_likelihoods(steps)
     likelihoods[BETAS == 2] += np.log(len(steps)) / len(steps)
     return BETAS[likelihoods.argmax(0)]
 
@@ -138,7 +152,7 @@ def _by_shape(steps: np.ndarray, seed: int) -> tuple[Callable[[np.ndarray], floa
     versions = steps, steps[sizes <= np.quantile(sizes, 1 - TRIMMED)]
 
     def likelihood(matrix: np.ndarray) -> float:
-        shapes = [_log_likelihoods(version @ matrix).max(0).sum() for version in versions]
+        shapes = [log_likelihoods(version @ matrix).max(0).sum() for version in versions]
         return np.mean(shapes) + np.linalg.slogdet(matrix)[1]
 
     proposals = (_independent_directions(version, seed) for version in versions)
@@ -153,7 +167,7 @@ def _gaussian_axes(first: np.ndarray, second: np.ndarray, seed: int) -> np.ndarr
     for group in np.split(np.arange(len(paces)), gaps):
         positions = (first - first.mean(0)) @ axes[:, group]
         turn = _independent_directions(positions, seed)
-        before, after = (_log_likelihoods(p).max(0).mean() for p in (positions, positions @ turn))
+        before, after = (log_likelihoods(p).max(0).mean() for p in (positions, positions @ turn))
         if after > before + CLEAR_SHAPE:
             axes[:, group] = axes[:, group] @ turn
     return axes

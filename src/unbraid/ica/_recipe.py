@@ -158,10 +158,8 @@ class Recipe:
     def _unfolded(self, encoder: KeypointEncoder) -> Critic:
         """With columns to spare, a network learns to see factors that are hard to see at all. The
         slowest columns are then kept, and opened up where they are folded."""
-        n_components, share = (
-            self.settings.n_components,
-            WIDE_SHARE + NARROW_SHARE + UNFOLDING_SHARE,
-        )
+        n_components = self.settings.n_components
+        share = WIDE_SHARE + NARROW_SHARE + UNFOLDING_SHARE
         steps = min(self._left(0), 0.95 * self._left(6) / share)  # six tunings are still to come
         stage = Stage("seeing", 0, SEEING_RATE, 2 * self.check_every, cool_down=0.3)
         stage = replace(stage, tolerance=NOISE_WHEN_CLOSE, patience=8 * self.check_every)

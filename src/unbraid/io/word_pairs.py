@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unbraid._errors import InputError
 from unbraid.io.prose import lines
+from unbraid.io.text import MISSING
 
 
 def read_questions(path: Path) -> tuple[list[tuple[str, str, float]], list[list[str]]]:
@@ -41,7 +42,7 @@ def _cells(line: str) -> list[str]:
 def _is_header(cells: list[str]) -> bool:
     """And not a pair whose rating is missing or damaged."""
     title = cells[2].lower() if len(cells) > 2 else ""
-    is_missing = title in ("na", "n/a", "nan", "inf", "infinity", "null", "none")
+    is_missing = title in {*MISSING, "inf", "infinity"}
     return title[:1].isalpha() and not is_missing and not any(c.isdigit() for c in title)
 
 
