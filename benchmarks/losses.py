@@ -30,7 +30,9 @@ import unbraid.losses
 Loss = Callable[..., Tensor]
 METHODS = ("unbraid", "broadcasting", "cdist", "torch.compile", "KeOps")
 OPERATIONS = 6  # for each pair and axis: what three matrix products take
-REPEAT_FOR = 0.7  # seconds
+REPEAT_FOR = 0.4  # seconds
+# A shared processor's speed drifts, so unbraid and its fastest peer take turns, for about so long.
+TURNS_FOR = 8.0
 
 
 class Cell(NamedTuple):
@@ -115,6 +117,11 @@ def costs(name: str, cell: Cell, device: torch.device) -> dict[str, Cost]:
         for method, (loss, fits) in methods.items()
         if fits
     }
+    rivals = [*found][:1] + sorted([*found][1:], key=lambda method: found[method].seconds)[:1]
+    for _ in range(int(TURNS_FOR / sum(max(REPEAT_FOR, found[m].seconds) for m in rivals))):
+        for method in rivals:
+            again = measure(methods[method][0], inputs, cell.beta, False).seconds
+            found[method] = found[method]._replace(seconds=min(again, found[method].seconds))
     ours = found["unbraid"].value
     assert all(math.isclose(c.value, ours, rel_tol=2e-3, abs_tol=1e-3) for c in found.values())
     return found

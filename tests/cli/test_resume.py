@@ -16,6 +16,7 @@ from commands import run
 from planted import planted
 from typer.testing import CliRunner
 
+from unbraid.cli import resuming
 from unbraid.cli.app import app
 from unbraid.ica import ContrastiveICA, _straighten
 from unbraid.io import atomic
@@ -104,12 +105,14 @@ def test_resume_refuses_other_data_and_settings(monkeypatch):
     assert "damaged" in run(FIT + "run --resume", 1).stderr
 
 
-def test_resuming_a_finished_fit_changes_nothing(unbroken):
+def test_resuming_a_finished_fit_changes_nothing(unbroken, monkeypatch):
     Path("run").mkdir()
     for name, saved in unbroken.items():
         Path("run", name).write_bytes(saved)
     assert "finished already" in run(FIT + "run --resume").stdout
     assert "--seed was 0, not 1" in run(FIT + "run --resume --seed 1", 1).stderr
+    monkeypatch.setattr(resuming, "__version__", "99")
+    assert "finished already" in run(FIT + "run --resume").stdout
     assert content("run") == unbroken
 
 
@@ -129,6 +132,16 @@ def test_a_full_disk_leaves_the_earlier_results_whole(monkeypatch):
     assert "error: run/report.html: No space left" in errors
     assert content("run") == before
     assert json.loads(before["summary.json"])["settings"]["random_state"] == 0
+
+
+def test_a_disk_that_fills_up_in_a_further_run_is_reported(monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(checkpoint, "SAVING_SHARE", 1e9)
+    every(monkeypatch, 25, lambda: monkeypatch.setattr(Checkpoint, "save", full))
+    assert "Training goes on" in run("fit x.npy -n 2 --steps 20 --runs 2 -o run").stderr
 
 
 def test_a_straightener_resumes_too(monkeypatch):

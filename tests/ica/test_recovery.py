@@ -134,9 +134,10 @@ def test_a_window_sees_what_one_noisy_row_cannot():
     assert wide.score(X) > single.score(X) + 0.5
 
 
-def test_white_noise_scores_nothing_and_gets_no_network():
+@pytest.mark.parametrize("seed", range(4))
+def test_white_noise_scores_nothing_and_gets_no_network(seed):
     training, fresh = np.random.default_rng(0).normal(size=(2, 3000, 8))
-    model = fit(training, max_steps="auto")
+    model = fit(training, max_steps="auto", random_state=seed)
     assert abs(model.score(fresh)) < 0.05
     assert model.linear_
 

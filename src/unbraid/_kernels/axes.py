@@ -11,8 +11,8 @@ from unbraid._kernels.formulas import TINY, power
 from unbraid._kernels.simd import LANES, ROWS, TILE, Memory, Vector, writes
 
 CHUNK = 256  # negatives, whose weights stay in the first-level cache while every axis reads them
-# Delta is filled two tiles at a time; with one, loading the anchors takes longer than the sums.
-SPAN = 2 * LANES
+# Delta is filled for four anchors and a span of negatives at a time, in half the registers.
+SPAN = ROWS // 2 * LANES
 WEIGHTS = TILE + LANES  # a tile of weights is followed by the sum of its rows
 
 # One axis of the interaction d, as a function of anchor a, negative y and exponent beta. Each kind
@@ -36,7 +36,7 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
         lambda a, y, beta: abs(a - y).if_below(TINY, 0, abs(a - y).sqrt() / (a - y)),
     ),
     1.0: (
-        lambda total, a, y, beta: total + abs(a - y),
+        lambda total, a, y, beta: abs(a - y).mul_add(beta, total),  # spares the busy adder
         lambda a, y, beta: a.constant(0.5).times_sign_of(a - y),
     ),
     1.5: (
@@ -84,30 +84,36 @@ def _terms(
     n_spans: Any,
 ) -> None:
     builder = deltas.builder
-    places = [(lane, row) for lane in range(0, SPAN, LANES) for row in range(ROWS)]
+    places = [(row, lane) for row in range(4) for lane in range(0, SPAN, LANES)]
+    beta = betas.view(first).scalar()
 
-    def each_span(is_first: bool) -> None:
-        with cgutils.for_range(builder, n_spans) as loop:
-            target, others = deltas.view(loop.index, 2 * TILE), other_offsets.view(loop.index, SPAN)
-            span = spans.view(builder.mul(loop.index, n_axes), SPAN)
+    def fill(span: Any, four: Any, is_first: bool) -> None:
+        target = deltas.view(span, SPAN * ROWS).view(four, 4 * LANES)
+        own, others = offsets.view(four, 4), other_offsets.view(span, SPAN)
+        four_anchors, negatives = anchors.view(four, 4), spans.view(builder.mul(span, n_axes), SPAN)
 
-            def add_axis(axis: Any, totals: Vectors) -> Vectors:
-                a, y, beta = anchors.view(axis, ROWS), span.view(axis, SPAN), betas.view(axis)
-                return [
-                    term(total, a.scalar(row), y.vector(lane), beta.scalar())
-                    for total, (lane, row) in zip(totals, places, strict=True)
-                ]
+        def add_axis(axis: Any, totals: Vectors) -> Vectors:
+            a, y = four_anchors.view(axis, ROWS), negatives.view(axis, SPAN)
+            return [
+                term(total, a.scalar(row), y.vector(lane), beta)
+                for total, (row, lane) in zip(totals, places, strict=True)
+            ]
 
-            if is_first:
-                totals = [offsets.scalar(row) + others.vector(lane) for lane, row in places]
-            else:
-                totals = target.vectors(len(places))
-            target.put_vectors(carried(first, stop, totals, add_axis))
+        if is_first:
+            totals = [own.scalar(row) + others.vector(lane) for row, lane in places]
+        else:
+            totals = [target.vector(lane * ROWS + row * LANES) for row, lane in places]
+        for total, (row, lane) in zip(carried(first, stop, totals, add_axis), places, strict=True):
+            target.put(total.value, lane * ROWS + row * LANES)
 
     with builder.if_else(cgutils.is_null(builder, first)) as branches:
         for branch, is_first in zip(branches, (True, False), strict=True):
-            with branch:
-                each_span(is_first)
+            with (
+                branch,
+                cgutils.for_range(builder, n_spans) as span,
+                cgutils.for_range(builder, n_spans.type(ROWS // 4)) as four,
+            ):
+                fill(span.index, four.index, is_first)
 
 
 @writes
@@ -126,7 +132,7 @@ def add_terms(
     betas: Memory,
     n_axes: Any,
 ) -> None:
-    """Add the terms of axes ``first`` to ``stop``, all of one kind, to a block's delta for the
+    """Add the terms of axes ``first`` to ``stop``, all of one exponent, to a block's delta for the
     negatives from ``chunk`` on. With axis 0, delta starts from the offsets."""
     times = deltas.builder.mul
     points = anchors.view(times(block, n_axes), ROWS), spans.view(times(chunk, n_axes))
@@ -211,7 +217,7 @@ def add_pulls(
 
     The anchors' sums start from the tile of ``sums`` at ``before``, and are stored at ``after``.
     """
-    adders = [*(partial(_by_slope, name) for name in AXES), _untied]
+    adders: list[Pull] = [*(partial(_by_slope, name) for name in AXES), _untied]
     own = sums.view(before), sums.view(after), anchors.view(anchors_at), betas.view(axis)
     others = weights.view(weights_at), negatives.view(negatives_at), pulls.view(negatives_at)
     call_one_of(kind, [partial(_pulls, add) for add in adders], *own, *others, n_vectors)

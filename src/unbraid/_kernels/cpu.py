@@ -25,7 +25,7 @@ class _Axes(NamedTuple):
     betas: np.ndarray
     gains: np.ndarray  # what the loop leaves out of its slopes
     kinds: np.ndarray
-    runs: np.ndarray  # (kind, first, stop) for each run of axes of one kind
+    runs: np.ndarray  # (kind, first, stop) for each run of axes with one exponent
 
 
 def reduce(
@@ -90,9 +90,9 @@ def _describe_axes(betas: tuple[float, ...] | None, n_axes: int) -> _Axes:
     kinds = [KINDS.get(beta, KINDS["any"]) for beta in betas or ("dot",) * n_axes]
     gains = [2 if beta == 1 else beta for beta in betas] if betas else [1] * n_axes
     runs, first = [], 0
-    for kind, members in groupby(kinds):
+    for _, members in groupby(betas or kinds):
         stop = first + len(list(members))
-        runs.append((kind, first, stop))
+        runs.append((kinds[first], first, stop))
         first = stop
-    numbers = (np.array(values, np.float32) for values in (betas or gains, gains))
-    return _Axes(*numbers, np.array(kinds, np.uint8), np.array(runs, np.int64))
+    exponents, factors = np.array([betas or gains, gains], np.float32)
+    return _Axes(exponents, factors, np.array(kinds, np.uint8), np.array(runs, np.int64))

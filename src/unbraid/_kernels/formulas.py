@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-from unbraid._kernels.simd import Vector, elementwise
+from unbraid._kernels.simd import CAN_SCALE, Vector, elementwise
 
 TINY, LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 # Weights under 2 ** NEGLIGIBLE become zero: as denormals they would slow every later product.
@@ -45,6 +45,9 @@ _tail = _polynomial(lambda t: erfcx((4 / t - 4) / sqrt(2)) / (2 * t), 0.25, 1, d
 
 def _exp2(x: Vector, lowest: float = NEGLIGIBLE) -> Vector:
     """``2 ** x`` for x up to 127."""
+    if CAN_SCALE:
+        whole = x.rounded()
+        return x.if_below(lowest, 0, _exp2_of_fraction(x - whole).times_two_to(whole))
     rounded = x + _ROUNDER
     value = _exp2_of_fraction(x - (rounded - _ROUNDER)) * rounded.low_bits_as_exponent()
     return x.if_below(lowest, 0, value)
@@ -75,9 +78,9 @@ minimum = elementwise(lambda left, right: left.at_most(right))
 
 @elementwise
 def exp_of_minus(delta: Vector, rate: Vector) -> Vector:
-    """``exp(-rate * delta)``, but no more than twice HEAVIEST."""
+    """``exp(-rate * delta)`` up to HEAVIEST, and something not below that beyond."""
     power, most = delta * (rate * -log2(e)), delta.constant(log2(HEAVIEST) + 1)
-    return _exp2(most.if_below(power, most, power))  # in this order, NaN passes
+    return _exp2(power if CAN_SCALE else most.if_below(power, most, power))  # NaN passes
 
 
 @elementwise
@@ -104,5 +107,5 @@ def zero_if_excluded(delta: Vector) -> Vector:
 
 @elementwise
 def rescale(weight: Vector, factor: Vector) -> Vector:
-    scaled = weight * factor
-    return abs(scaled).if_below(2.0**-110, 0, scaled)
+    """In whole units of about 2 ** -110, so that nothing is denormal."""
+    return weight.mul_add(factor, 2.0**-86) - 2.0**-86

@@ -20,7 +20,9 @@ from numba.extending import intrinsic, models, register_model
 
 # Numba keys its disk cache on the same feature list, so cached code and LANES always agree.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
-LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
+_HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
+LANES = 16 if _HAS_AVX512 else 8
+CAN_SCALE = _HAS_AVX512 and LANES == 16  # see `times_two_to`
 ROWS = LANES // 2  # wide vectors come with twice as many registers
 TILE = ROWS * LANES
 
@@ -59,11 +61,11 @@ class Vector:
         return Vector(self.builder, value)
 
     def _call(self, name: str, *others: "Vector | float") -> "Vector":
-        arguments = [self.value, *map(self._raw, others)]
-        signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
-        function = cgutils.get_or_insert_function(
-            self.builder.module, signature, f"llvm.{name}.v{LANES}f32"
-        )
+        return self._intrinsic(f"llvm.{name}.v{LANES}f32", [self.value, *map(self._raw, others)])
+
+    def _intrinsic(self, name: str, arguments: list[Any]) -> "Vector":
+        signature = ir.FunctionType(_FLOATS, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self._new(self.builder.call(function, arguments))
 
     def constant(self, value: float) -> "Vector":
@@ -119,6 +121,15 @@ class Vector:
 
     def at_most(self, bound: "Vector | float") -> "Vector":
         return self.if_below(bound, self, bound)
+
+    def rounded(self) -> "Vector":
+        return self._call("roundeven")
+
+    def times_two_to(self, whole: "Vector") -> "Vector":
+        """One instruction, which exists only if CAN_SCALE."""
+        every_lane, usual_rounding = ir.IntType(16)(-1), _INT(4)
+        arguments = [self.value, whole.value, self.value, every_lane, usual_rounding]
+        return self._intrinsic("llvm.x86.avx512.mask.scalef.ps.512", arguments)
 
     def low_bits_as_exponent(self) -> "Vector":
         """The power of two whose exponent field is the lowest bits of this float."""

@@ -40,6 +40,7 @@ DEPENDENT = 0.1  # see `_axes.step_dependence`
 
 # Margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
 OVERFITTING = 0.15
+ONLY_OVERFITTING = 0.05  # if the held-out ones end below their start, and the training ones above
 # A network that overfits must gain this much on the linear solution, for it was picked as the best
 # of many looks at the same held-out pairs:
 WORTH_A_NETWORK = 0.15
@@ -342,4 +343,5 @@ def _start_linear(encoders: Sequence[nn.Module]) -> bool:
 
 def _overfits(outcome: Outcome) -> bool:
     first, _, last = outcome
-    return (last.training_bits - last.bits) - (first.training_bits - first.bits) > OVERFITTING
+    gain, training_gain = last.bits - first.bits, last.training_bits - first.training_bits
+    return training_gain - gain > (ONLY_OVERFITTING if gain < 0 < training_gain else OVERFITTING)

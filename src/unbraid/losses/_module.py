@@ -115,6 +115,7 @@ def learned_contrast(
     z: Tensor,
     z_tilde: Tensor,
     passed: Tensor | None = None,
+    *,
     quickly: bool = False,
 ) -> Contrast:
     """Eq. 2 for one batch, with the module's offsets and scale."""
@@ -128,6 +129,7 @@ def learned_contrast(
     alpha_tilde = alpha_negatives = None
     if module.alpha is not None:
         raw = module.alpha.quickly(z) if quickly else module.alpha(z)
+        assert module.c is not None
         alpha = raw - raw.mean() + module.c
     if module.alpha_tilde is not None:
         raw = module.alpha_tilde.quickly(z_tilde) if quickly else module.alpha_tilde(z_tilde)

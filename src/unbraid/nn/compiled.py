@@ -41,7 +41,7 @@ def _forward(
     source = np.concatenate([*values, _CONSTANTS], axis=None)
     n_threads = max(1, min(torch.get_num_threads(), len(rows) * len(source) // WORK_PER_THREAD))
     shapes = tuple(one.shape for one in values)
-    plan = _plan(kind, shapes, -(-len(rows) // n_threads), is_traced)  # type: ignore[arg-type]
+    plan = _plan(kind, shapes, -(-len(rows) // n_threads), is_traced)
     flats = aligned.empty(n_threads * [plan.room.size])
     constants = source.take(plan.sources, mode="clip", out=flats[0][: len(plan.sources)])
     for flat in flats[1:]:
