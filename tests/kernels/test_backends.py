@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -13,13 +14,24 @@ from oracle import assert_close
 from reductions import by_matrix, operands
 
 from unbraid import UnbraidWarning, _kernels, losses
-from unbraid._kernels import Problem, Reduction, axes, cpu, dispatch, products, threads, tiled
+from unbraid._kernels import (
+    Operands,
+    Problem,
+    Reduction,
+    axes,
+    cpu,
+    dispatch,
+    grid,
+    products,
+    threads,
+    tiled,
+)
 
 
 @pytest.mark.parametrize("backend", [cpu, tiled, products])
 @given(
     n_anchors=st.integers(1, 21),
-    n_negatives=st.integers(1, 600),
+    n_negatives=st.integers(1, 1200),
     betas=st.lists(
         st.sampled_from([0.5, 1, 1.5, 2, 3, 4, 5]) | st.floats(0.2, 6), min_size=1, max_size=6
     ),
@@ -66,6 +78,27 @@ def test_ties_have_no_slope_in_a_batch_that_is_searched_for_them(reduction, monk
     assert not gradients.anchors[:, 1].any()
     assert not gradients.negatives[:, 1].any()
     assert 0.9 < (seen[0].reshape(-1, 6)[:, 2:] == axes.UNTIED).mean() < 1
+
+
+@given(
+    n_axes=st.integers(1, 12),
+    scale=st.sampled_from([0, 1e-20, 1e-3, 1, 1 - 2**-24, 30, 1e3, 1e6]),
+    is_at_corners=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+def test_distances_at_beta_1_are_as_exact_on_a_grid(n_axes, scale, is_at_corners, seed):
+    anchors, negatives, own, other = operands(9, 70, n_axes, seed)
+    negatives = scale * (negatives.sign() if is_at_corners else negatives)
+    anchors = torch.cat([negatives[:5] + 0.1 * anchors[:5] * (scale >= 30), -negatives[:4]])
+    parts = Operands(anchors, negatives, 0 * own, 0 * other)
+    all_but_one = torch.stack([torch.arange(70)[torch.arange(70) != row % 5] for row in range(9)])
+    problem = Problem(Reduction.SUM_SQUARE, (1.0,) * n_axes, all_but_one)
+    with patch.object(cpu, "FEWEST_TO_PREPARE", 1):
+        found = cpu.reduce(parts, problem, False)[0].sqrt()
+    expected = by_matrix(parts, problem)[0].sqrt()
+    torch.testing.assert_close(found, expected, rtol=1e-6, atol=1e-5 * min(scale, 1) + 1e-15)
+    if not 1 < scale < 1e6:
+        assert (grid.unit_for(anchors.numpy(), negatives.numpy()) is None) == (scale == 1e6)
 
 
 @pytest.mark.parametrize("depth", [30, 60, 200, 600])

@@ -68,6 +68,11 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
 KINDS = {name: number for number, name in enumerate(AXES)}
 LINEAR = KINDS[1.0]
 UNTIED = len(KINDS)  # for `add_pulls`: beta is 1, and no anchor equals a negative
+ON_GRID = len(KINDS)  # for `add_terms`: all axes are as `grid.py` makes them, and beta is 2 units
+
+
+def _on_grid(total: Vector, a: Vector, y: Vector, beta: Vector) -> Vector:
+    return total.whole_sum(a.whole_maximum(y))
 
 
 def _terms(
@@ -99,11 +104,16 @@ def _terms(
                 for total, (row, lane) in zip(totals, places, strict=True)
             ]
 
-        if is_first:
+        if term is _on_grid:
+            a, y = four_anchors.view(stop, ROWS), negatives.view(stop, SPAN)
+            totals = [a.scalar(row).whole_sum(y.vector(lane)) for row, lane in places]
+        elif is_first:
             totals = [own.scalar(row) + others.vector(lane) for row, lane in places]
         else:
             totals = [target.vector(lane * ROWS + row * LANES) for row, lane in places]
         for total, (row, lane) in zip(carried(first, stop, totals, add_axis), places, strict=True):
+            if term is _on_grid:
+                total = total.whole_as_float().mul_add(beta, own.scalar(row)) + others.vector(lane)
             target.put(total.value, lane * ROWS + row * LANES)
 
     with builder.if_else(cgutils.is_null(builder, first)) as branches:
@@ -137,7 +147,7 @@ def add_terms(
     times = deltas.builder.mul
     points = anchors.view(times(block, n_axes), ROWS), spans.view(times(chunk, n_axes))
     arguments = *points, offsets.view(block, ROWS), other_offsets.view(chunk), betas
-    routines = [partial(_terms, term) for term, _ in AXES.values()]
+    routines = [partial(_terms, term) for term, _ in (*AXES.values(), (_on_grid, None))]
     call_one_of(kind, routines, deltas, *arguments, n_axes, first, stop, n_spans)
 
 

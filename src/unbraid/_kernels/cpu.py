@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid._kernels import aligned
-from unbraid._kernels.axes import CHUNK, KINDS, SPAN
+from unbraid._kernels import aligned, grid
+from unbraid._kernels.axes import CHUNK, KINDS, ON_GRID, SPAN
 from unbraid._kernels.layout import mark_untied, pack, unpack
 from unbraid._kernels.loops import BLOCKS, NEAR, reduce_blocks
 from unbraid._kernels.problem import Operands, Problem
@@ -18,7 +18,7 @@ from unbraid._kernels.threads import run_shares
 
 # Pairs times axes that it takes to repay waking a thread.
 WORK_PER_THREAD = 2**19
-FEWEST_TO_SEEK_TIES = 384  # anchors and negatives
+FEWEST_TO_PREPARE = 384  # anchors and negatives that repay a grid, and a search for ties
 
 
 class _Axes(NamedTuple):
@@ -50,21 +50,26 @@ def reduce(
     partial = (2 + (width > CHUNK) * n_axes * BLOCKS) * TILE
     of_thread = in_chunks, width, BLOCKS * ROWS * width, partial, NEAR
     parts = aligned.empty(of_all + n_threads * of_thread)
-    own, spans, chunks, own_offsets, other_offsets, pulls, weights = shared = parts[: len(of_all)]
+    own, spans, chunks, own_offsets, other_offsets, pulls, weights = parts[: len(of_all)]
     shares = [parts[at:][: len(of_thread)] for at in range(len(of_all), len(parts), len(of_thread))]
     pack(anchors, ROWS, own)
     pack(negatives, SPAN, spans)
     for padded, offsets in ((own_offsets, anchor_offsets), (other_offsets, negative_offsets)):
         padded[: len(offsets)], padded[len(offsets) :] = offsets, np.inf  # which has no weight
+    is_large = min(n_anchors, n_negatives) >= FEWEST_TO_PREPARE
+    runs, for_delta = axes.runs, (axes.betas, own, spans)
+    if is_large and set(problem.betas or ()) == {1} and (unit := grid.unit_for(anchors, negatives)):
+        runs, for_delta = np.array([[ON_GRID, 0, n_axes]]), _on_grid(own, spans, n_axes, unit)
     kinds = np.empty((with_gradients * n_blocks, n_axes), np.uint8)
     if with_gradients:
         pack(negatives, chunk, chunks)
         kinds[:] = axes.kinds
-        if min(n_anchors, n_negatives) >= FEWEST_TO_SEEK_TIES and 1 in (problem.betas or ()):
+        if is_large and 1 in (problem.betas or ()):
             blocks, groups = own.reshape(-1, n_axes, ROWS), chunks.reshape(-1, n_axes, chunk)
             mark_untied(blocks.view(np.uint32), groups.view(np.uint32), kinds)
     values = np.empty(n_anchors)
-    settings = int(problem.reduction), axes.runs, kinds.ravel(), excluded, values, axes.betas
+    settings = int(problem.reduction), runs, kinds.ravel(), excluded, values
+    shared = *for_delta, axes.betas, own, chunks, own_offsets, other_offsets, pulls, weights
 
     def run(thread: int) -> None:  # fixed shares, so that the result repeats to the bit
         first, stop = n_blocks * thread // n_threads, n_blocks * (thread + 1) // n_threads
@@ -83,6 +88,16 @@ def reduce(
     gradients = [of_anchors[:n_anchors], of_negatives[:n_negatives]]
     gradients += [weights[:n_anchors].copy(), negative_weights[:n_negatives].copy()]
     return torch.from_numpy(values), Operands(*map(torch.from_numpy, gradients))
+
+
+def _on_grid(
+    own: np.ndarray, spans: np.ndarray, n_axes: int, unit: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    snapped = aligned.empty([len(part) // n_axes * (n_axes + 1) for part in (own, spans)])
+    for packed, group, target in zip((own, spans), (ROWS, SPAN), snapped, strict=True):
+        whole = target.view(np.int32).reshape(-1, n_axes + 1, group)
+        grid.snap(packed.reshape(-1, n_axes, group), unit, whole)
+    return np.full(n_axes + 1, 2 * unit, np.float32), snapped[0], snapped[1]
 
 
 @lru_cache(maxsize=64)

@@ -188,7 +188,7 @@ def _backward(
 
 
 @entry_point(
-    "void(intp, intp, intp, i8[:, ::1], u1[::1], i8[:, ::1], f8[::1]" + ", f4[::1]" * 13 + ")"
+    "void(intp, intp, intp, i8[:, ::1], u1[::1], i8[:, ::1], f8[::1]" + ", f4[::1]" * 15 + ")"
 )
 def reduce_blocks(
     first: int,
@@ -198,9 +198,11 @@ def reduce_blocks(
     kinds: np.ndarray,
     excluded: np.ndarray,
     values: np.ndarray,
+    span_betas: Floats,
+    span_anchors: Floats,
+    spans: Floats,
     betas: Floats,
     anchors: Floats,
-    spans: Floats,
     chunks: Floats,
     anchor_offsets: Floats,
     negative_offsets: Floats,
@@ -214,6 +216,7 @@ def reduce_blocks(
 ) -> None:
     """Reduce the blocks of anchors ``first`` to ``stop``. `layout.py` describes the layouts.
 
+    ``runs`` and what has span in its name serve delta, and may be on a grid.
     ``kinds`` has the code for the gradient of each block and axis, and is empty if none is wanted.
     """
     rate = 2.0 if reduction == Reduction.SUM_EXP_SQUARED else 1.0
@@ -232,8 +235,8 @@ def reduce_blocks(
                 rate,
                 runs,
                 excluded,
-                betas,
-                anchors,
+                span_betas,
+                span_anchors,
                 spans,
                 anchor_offsets,
                 negative_offsets,

@@ -98,7 +98,7 @@ class Vector:
     def times_sign_of(self, other: "Vector") -> "Vector":
         """0 where the other is."""
         builder = self.builder
-        own, others = (builder.bitcast(one.value, _INTS) for one in (self, other))
+        own, others = self._whole(), other._whole()
         signed = builder.xor(own, builder.and_(others, _INTS([-(2**31)] * LANES)))
         is_tie = builder.fcmp_ordered("==", other.value, self._raw(0))
         return self._new(builder.select(is_tie, self._raw(0), builder.bitcast(signed, _FLOATS)))
@@ -133,16 +133,32 @@ class Vector:
 
     def low_bits_as_exponent(self) -> "Vector":
         """The power of two whose exponent field is the lowest bits of this float."""
-        bits = self.builder.shl(self.builder.bitcast(self.value, _INTS), _INTS([23] * LANES))
+        bits = self.builder.shl(self._whole(), _INTS([23] * LANES))
         return self._new(self.builder.bitcast(bits, _FLOATS))
 
     def split_exponent(self) -> tuple["Vector", "Vector"]:
         """``(m, e)`` with ``self == m * 2 ** e`` and ``sqrt(1/2) <= m < sqrt(2)``."""
         builder, shift, root_half = self.builder, _INTS([23] * LANES), _INTS([0x3F3504F3] * LANES)
-        bits = builder.bitcast(self.value, _INTS)
+        bits = self._whole()
         exponent = builder.ashr(builder.sub(bits, root_half), shift)
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
         return self._new(mantissa), self._new(builder.sitofp(exponent, _FLOATS))
+
+    def whole_sum(self, other: "Vector") -> "Vector":
+        """This and the next two take the bits of the lanes for integers."""
+        total = self.builder.add(self._whole(), other._whole())
+        return self._new(self.builder.bitcast(total, _FLOATS))
+
+    def whole_maximum(self, other: "Vector") -> "Vector":
+        left, right = self._whole(), other._whole()
+        larger = self.builder.select(self.builder.icmp_signed(">", left, right), left, right)
+        return self._new(self.builder.bitcast(larger, _FLOATS))
+
+    def whole_as_float(self) -> "Vector":
+        return self._new(self.builder.sitofp(self._whole(), _FLOATS))
+
+    def _whole(self) -> Any:
+        return self.builder.bitcast(self.value, _INTS)
 
     def fold(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> Any:
         """Combine the lanes into one scalar, in a fixed order."""
