@@ -13,6 +13,7 @@ import ctypes
 import importlib.util
 import math
 import os
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -50,7 +51,7 @@ class Cost(NamedTuple):
 OVER_BATCH = [Cell(batch, 10, 1) for batch in (64, 256, 1024, 5120, 16_384)]
 OVER_AXES = [Cell(1024, axes, beta) for beta in (1, 2) for axes in (2, 10, 64, 512)]
 CORNERS = [Cell(64, axes, beta) for beta in (1, 2) for axes in (2, 512)]
-CORNERS += [Cell(16_384, 2, 2), Cell(16_384, 512, 1), Cell(16_384, 512, 2)]
+CORNERS += [Cell(256, 512, 2), Cell(16_384, 2, 2), Cell(16_384, 512, 2)]
 ON_CPU = [Cell(5120, 10, beta) for beta in (1, 1.5, 2, 3)] + OVER_BATCH + OVER_AXES + CORNERS
 ON_GPU = [Cell(16_384, 10, beta) for beta in (1, 1.5, 2, 3)] + [Cell(1_000_000, 10, 1)]
 
@@ -166,16 +167,20 @@ def main() -> None:
     if options.cells:
         parts = (entry.split("x") for entry in options.cells.split(","))
         cells = [Cell(int(batch), int(axes), float(beta)) for batch, axes, beta in parts]
-    peak = peak_rate(options.device)
-    print(f"{torch.get_num_threads()} threads; peak {peak / 1e9:.0f} GFLOP/s; ms (MB added)")
+    print(f"{torch.get_num_threads()} threads; ms (MB added)")
     for name in options.losses.split(","):
-        shown.header(f"{name}: B", "n", "beta", *METHODS, "Ratio", "Share of peak")
-        found = {}
+        found, peak = {}, 0.0
         for cell in dict.fromkeys(cells):
-            ours, *peers = found.setdefault(cell, costs(name, cell, options.device)).values()
+            found[cell] = costs(name, cell, options.device)
+            peak = max(peak, peak_rate(options.device))
+            print(cell, f"{1000 * found[cell]['unbraid'].seconds:.3g} ms", file=sys.stderr)
+        print(f"The peak is {peak / 1e9:.0f} GFLOP/s.")
+        shown.header(f"{name}: B", "n", "beta", *METHODS, "Ratio", "Share of peak")
+        for cell, of_cell in found.items():
+            ours, *peers = of_cell.values()
             each = [
                 f"{shown.rounded(1000 * cost.seconds)} ({cost.megabytes:,.0f})" if cost else ""
-                for cost in map(found[cell].get, METHODS)
+                for cost in map(of_cell.get, METHODS)
             ]
             ratio = f"{min(peers).seconds / ours.seconds:.1f}" if peers else ""
             share = OPERATIONS * cell.batch**2 * cell.axes / ours.seconds / peak

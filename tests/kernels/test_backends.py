@@ -131,6 +131,7 @@ def test_follows_torchs_threads_and_repeats_to_the_bit(n_threads, has_openmp, mo
     calls, loop = [], cpu.reduce_blocks
     monkeypatch.setattr(cpu, "reduce_blocks", lambda *args: (calls.append(1), loop(*args)))
     monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
+    monkeypatch.setattr(cpu, "VALUES_FOR_THREADS", 1)
     if not has_openmp:
         monkeypatch.setattr(threads, "_openmp", lambda: None)
     parts = operands(701, 701, 6)

@@ -91,7 +91,7 @@ _FINISH: dict[Then, Callable[[Vector, Memory], Vector]] = {
     Then.ALL: lambda total, side: total,
     Then.RELU: lambda total, side: total.if_below(0, 0, total),
     Then.GATED: lambda total, side: total.constant(0).if_below(side.vector(), total, 0),
-    Then.GELU: lambda total, side: total,  # for now
+    Then.GELU: lambda total, side: total,  # the rest follows in a pass of its own
     Then.TIMES: lambda total, side: total * side.vector(),
 }
 

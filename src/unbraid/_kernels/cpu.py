@@ -1,6 +1,7 @@
 """The all-pairs reduction for float32 on the CPU: lays out the data and runs the threads."""
 
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from unbraid._kernels.threads import run_shares
 
 # Pairs times axes that it takes to repay waking a thread.
 WORK_PER_THREAD = 2**19
+VALUES_FOR_THREADS = 2**16  # to pack and unpack
 FEWEST_TO_PREPARE = 384  # anchors and negatives that repay a grid, and a search for ties
 
 
@@ -32,9 +34,18 @@ def reduce(
     operands: Operands, problem: Problem, with_gradients: bool
 ) -> tuple[Tensor, Operands | None]:
     """Each row's value and, if asked, the gradients of their sum."""
-    anchors, negatives, anchor_offsets, negative_offsets, excluded = (
-        np.ascontiguousarray(part.numpy(force=True)) for part in (*operands, problem.excluded)
-    )
+    arrays = [part.numpy(force=True) for part in operands]
+    values, gradients = reduce_arrays(arrays, problem, with_gradients)
+    return torch.from_numpy(values), Operands(
+        *map(torch.from_numpy, gradients)
+    ) if gradients else None
+
+
+def reduce_arrays(
+    operands: list[np.ndarray], problem: Problem, with_gradients: bool
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    anchors, negatives, anchor_offsets, negative_offsets = map(np.ascontiguousarray, operands)
+    excluded = np.ascontiguousarray(problem.excluded.numpy())
     (n_anchors, n_axes), n_negatives = anchors.shape, len(negatives)
     if excluded.size and excluded.view(np.uint64).max() >= n_negatives:
         raise IndexError("An excluded column does not exist.")
@@ -47,22 +58,25 @@ def reduce(
     in_chunks = with_gradients * (width + -width % chunk) * n_axes
     of_all = height * n_axes, width * n_axes, in_chunks, height, width, height * n_axes, height
     # Each thread has its own sums for the negatives, and its own scratch.
-    partial = (2 + (width > CHUNK) * n_axes * BLOCKS) * TILE
-    of_thread = in_chunks, width, BLOCKS * ROWS * width, partial, NEAR
+    sums = (2 + (width > CHUNK) * n_axes * BLOCKS) * TILE
+    of_thread = in_chunks, width, BLOCKS * ROWS * width, sums, NEAR
     parts = aligned.empty(of_all + n_threads * of_thread)
     own, spans, chunks, own_offsets, other_offsets, pulls, weights = parts[: len(of_all)]
     shares = [parts[at:][: len(of_thread)] for at in range(len(of_all), len(parts), len(of_thread))]
-    pack(anchors, ROWS, own)
-    pack(negatives, SPAN, spans)
+    tasks = [partial(pack, negatives, SPAN, spans), partial(pack, anchors, ROWS, own)]
+    if chunk == SPAN:
+        chunks = spans
+    elif with_gradients:
+        tasks.insert(0, partial(pack, negatives, chunk, chunks))
+    _run_all(tasks, negatives.size)
     for padded, offsets in ((own_offsets, anchor_offsets), (other_offsets, negative_offsets)):
         padded[: len(offsets)], padded[len(offsets) :] = offsets, np.inf  # which has no weight
     is_large = min(n_anchors, n_negatives) >= FEWEST_TO_PREPARE
     runs, for_delta = axes.runs, (axes.betas, own, spans)
-    if is_large and set(problem.betas or ()) == {1} and (unit := grid.unit_for(anchors, negatives)):
+    if is_large and problem.has_only(1) and (unit := grid.unit_for(anchors, negatives)):
         runs, for_delta = np.array([[ON_GRID, 0, n_axes]]), _on_grid(own, spans, n_axes, unit)
     kinds = np.empty((with_gradients * n_blocks, n_axes), np.uint8)
     if with_gradients:
-        pack(negatives, chunk, chunks)
         kinds[:] = axes.kinds
         if is_large and 1 in (problem.betas or ()):
             blocks, groups = own.reshape(-1, n_axes, ROWS), chunks.reshape(-1, n_axes, chunk)
@@ -77,17 +91,29 @@ def reduce(
 
     run_shares(run, n_threads)
     if not with_gradients:
-        return torch.from_numpy(values), None
-    negative_pulls, negative_weights, *_ = shares[0]
-    for share in shares[1:]:
-        negative_pulls += share[0]
-        negative_weights += share[1]
+        return values, []
     of_anchors, of_negatives = (np.empty((rows, n_axes), np.float32) for rows in (height, width))
-    unpack(pulls, ROWS, axes.gains, of_anchors)
-    unpack(negative_pulls, chunk, -axes.gains, of_negatives)
+    negative_pulls, negative_weights, *_ = shares[0]
+
+    def unpack_negatives() -> None:
+        for share in shares[1:]:
+            np.add(negative_pulls, share[0], out=negative_pulls)
+            np.add(negative_weights, share[1], out=negative_weights)
+        unpack(negative_pulls, chunk, -axes.gains, of_negatives)
+
+    _run_all(
+        [unpack_negatives, partial(unpack, pulls, ROWS, axes.gains, of_anchors)], negatives.size
+    )
     gradients = [of_anchors[:n_anchors], of_negatives[:n_negatives]]
-    gradients += [weights[:n_anchors].copy(), negative_weights[:n_negatives].copy()]
-    return torch.from_numpy(values), Operands(*map(torch.from_numpy, gradients))
+    return values, [*gradients, weights[:n_anchors].copy(), negative_weights[:n_negatives].copy()]
+
+
+def _run_all(tasks: Sequence[Callable[[], None]], n_values: int) -> None:
+    if n_values >= VALUES_FOR_THREADS and torch.get_num_threads() > 1:
+        run_shares(lambda at: tasks[at](), len(tasks))
+    else:
+        for task in tasks:
+            task()
 
 
 def _on_grid(

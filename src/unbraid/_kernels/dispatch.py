@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -37,6 +38,19 @@ def each_row(
         return backend(operands, problem, with_gradients)
 
 
+def each_row_of_arrays(
+    operands: list[np.ndarray], problem: Problem, with_gradients: bool
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """`each_row` for float32 in NumPy, which spares a small batch the trips through torch."""
+    if has_numba() and not _suits_products(operands[0].shape, problem, is_cpu=True):
+        from unbraid._kernels.cpu import reduce_arrays
+
+        return reduce_arrays(operands, problem, with_gradients)
+    tensors = Operands(*map(torch.from_numpy, operands))
+    values, gradients = each_row(tensors, problem, with_gradients)
+    return values.numpy(), [part.numpy() for part in gradients or ()]
+
+
 def _run(operands: Operands, problem: Problem) -> Tensor:
     if torch.is_grad_enabled() and any(part.requires_grad for part in operands):
         return _AllPairs.apply(problem, *operands)
@@ -46,14 +60,18 @@ def _run(operands: Operands, problem: Problem) -> Tensor:
 def _backend(anchors: Tensor, problem: Problem) -> Backend:
     if anchors.dtype != torch.float32:
         return tiled.reduce
-    own = _cpu_backend() if anchors.is_cpu else _on_gpu if anchors.is_cuda else tiled.reduce
-    if anchors.shape[1] < PRODUCTS_FROM or not set(problem.betas or ()) <= {2}:
-        return own
-    if anchors.is_cpu and has_numba():
-        return (
-            own if len(anchors) < FEWEST_FOR_PRODUCTS or _has_slow_products() else products.reduce
-        )
-    return products.reduce
+    if _suits_products(anchors.shape, problem, anchors.is_cpu):
+        return products.reduce
+    return _cpu_backend() if anchors.is_cpu else _on_gpu if anchors.is_cuda else tiled.reduce
+
+
+def _suits_products(shape: tuple[int, ...], problem: Problem, is_cpu: bool) -> bool:
+    n_anchors, n_axes = shape
+    if n_axes < PRODUCTS_FROM or not (problem.betas is None or problem.has_only(2)):
+        return False
+    if is_cpu and has_numba():
+        return n_anchors >= FEWEST_FOR_PRODUCTS and not _has_slow_products()
+    return True
 
 
 @cache

@@ -34,3 +34,7 @@ class Problem(NamedTuple):
     reduction: Reduction
     betas: tuple[float, ...] | None  # d = sum_k |a_k - y_k| ** betas[k]; None: d = -a . y
     excluded: Tensor  # (B, any) int64: the columns that each row leaves out; repeats are harmless
+
+    def has_only(self, beta: float) -> bool:
+        betas = self.betas or (None,)
+        return betas[0] == beta and betas.count(betas[0]) == len(betas)

@@ -14,7 +14,7 @@ from scipy.special import expit
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from unbraid._kernels import Operands, Problem, Reduction, each_row
+from unbraid._kernels import Problem, Reduction, each_row_of_arrays
 
 # For each loss, the reduction of its negatives; and a positive's term, with its derivative.
 _Term = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -45,7 +45,7 @@ def _diagonal(size: int) -> Tensor:
 def _slopes(steps: np.ndarray, beta: float) -> np.ndarray:
     """The derivatives of ``|steps| ** beta``, over beta."""
     if beta == 1:  # np.sign takes several times as long
-        return np.subtract(steps > 0, steps < 0, dtype=np.float32)
+        return ((steps > 0).view(np.int8) - (steps < 0)).astype(np.float32)
     if beta == 2:
         return steps
     if beta > 2:
@@ -71,26 +71,34 @@ class AtOnce(torch.autograd.Function):
             slopes = _slopes(steps, beta)
             rest = np.einsum("ij,ij->i", steps, slopes) + alpha_tilde
             own = alpha if term else -rest  # InfoNCE's is alpha less the positive
-            operands = Operands(*map(torch.from_numpy, (z, z_tilde, own, alpha_tilde)))
-            rows, gradients = each_row(operands, problem, is_traced and any(ctx.needs_input_grad))
+            wanted = is_traced and any(ctx.needs_input_grad)
+            rows, gradients = each_row_of_arrays([z, z_tilde, own, alpha_tilde], problem, wanted)
             share = 1 / (size - 1) if term else 1.0  # of the negatives
             terms, pulls = term(rest + alpha) if term else (np.zeros(1), None)
-            value = np.array((share * rows.numpy().sum() + terms.sum()) / size, np.float32)
-            if gradients is not None:
-                of_z, of_z_tilde, of_alpha, of_alpha_tilde = (part.numpy() for part in gradients)
+            value = np.array((share * rows.sum() + terms.sum()) / size, np.float32)
+            if gradients:
+                of_z, of_z_tilde, of_alpha, of_alpha_tilde = gradients
                 pulls = -of_alpha if pulls is None else pulls / share
                 slopes *= (beta * pulls)[:, None]
                 of_z += slopes
                 of_z_tilde -= slopes
                 of_alpha += pulls
                 of_alpha_tilde += pulls
-                ctx.save_for_backward(*gradients)
+                ctx.save_for_backward(*map(torch.from_numpy, gradients))
                 ctx.share = share / size
         return torch.from_numpy(value)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        scale = scale * ctx.share
+        factor = scale.item() * ctx.share
         wanted = zip(ctx.saved_tensors, ctx.needs_input_grad[3:], strict=True)
-        return None, None, None, *(scale * part if needed else None for part, needed in wanted)
+        return (
+            None,
+            None,
+            None,
+            *(
+                torch.from_numpy(factor * part.numpy()) if needed else None
+                for part, needed in wanted
+            ),
+        )
