@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from unbraid._kernels import aligned, grid
-from unbraid._kernels.axes import CHUNK, KINDS, ON_GRID, SPAN
+from unbraid._kernels.axes import CHUNK, KINDS, SPAN
 from unbraid._kernels.layout import mark_untied, pack, unpack
 from unbraid._kernels.loops import BLOCKS, NEAR, reduce_blocks
 from unbraid._kernels.problem import Operands, Problem
 from unbraid._kernels.simd import ROWS, TILE
+from unbraid._kernels.terms import ON_GRID
 from unbraid._kernels.threads import run_shares
 
 # Pairs times axes that it takes to repay waking a thread.

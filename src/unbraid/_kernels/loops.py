@@ -9,10 +9,12 @@ from math import exp, log, log1p
 import numpy as np
 
 from unbraid._kernels import formulas, simd
-from unbraid._kernels.axes import CHUNK, SPAN, UNTIED, WEIGHTS, add_pulls, add_terms
+from unbraid._kernels.axes import CHUNK, SPAN, UNTIED, WEIGHTS
 from unbraid._kernels.compiling import entry_point, inner
 from unbraid._kernels.problem import Reduction
+from unbraid._kernels.pulls import add_pulls
 from unbraid._kernels.simd import LANES, ROWS, TILE
+from unbraid._kernels.terms import add_terms
 
 Floats = np.ndarray  # flat float32
 
