@@ -76,7 +76,7 @@ def _suits_products(shape: tuple[int, ...], problem: Problem, is_cpu: bool) -> b
 
 @cache
 def _has_slow_products() -> bool:
-    """On AMD's processors, MKL reaches under half the rate of the Numba loop."""
+    """With MKL on AMD's processors, `products.reduce` is slower than the Numba loop."""
     from llvmlite.binding import get_host_cpu_name
 
     return torch.backends.mkl.is_available() and get_host_cpu_name().startswith("znver")

@@ -265,11 +265,6 @@ def elementwise(formula: Callable[..., Vector]) -> Any:
 
 
 @makes_tile
-def filled(value: list[Vector]) -> list[Vector]:
-    return value
-
-
-@makes_tile
 def load(memory: Memory, index: Any) -> list[Vector]:
     return memory.view(index).vectors(ROWS)
 

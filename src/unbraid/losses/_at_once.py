@@ -44,7 +44,7 @@ def _diagonal(size: int) -> Tensor:
 
 def _slopes(steps: np.ndarray, beta: float) -> np.ndarray:
     """The derivatives of ``|steps| ** beta``, over beta."""
-    if beta == 1:  # np.sign takes several times as long
+    if beta == 1:  # a little faster than np.sign
         return ((steps > 0).view(np.int8) - (steps < 0)).astype(np.float32)
     if beta == 2:
         return steps
@@ -93,12 +93,5 @@ class AtOnce(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         factor = scale.item() * ctx.share
         wanted = zip(ctx.saved_tensors, ctx.needs_input_grad[3:], strict=True)
-        return (
-            None,
-            None,
-            None,
-            *(
-                torch.from_numpy(factor * part.numpy()) if needed else None
-                for part, needed in wanted
-            ),
-        )
+        parts = (torch.from_numpy(factor * one.numpy()) if need else None for one, need in wanted)
+        return None, None, None, *parts
