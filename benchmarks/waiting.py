@@ -1,6 +1,6 @@
 """What users wait for: a busy machine, the fixed costs of a command, and a thousand cells.
 
-    python benchmarks/waiting.py [--only busy,fixed,cells,longer]
+    python benchmarks/waiting.py [--only busy,runs,fixed,cells,longer]
 
 Run it on an idle Linux machine, with no limit set on threads.
 """
@@ -138,7 +138,16 @@ def longer() -> None:
         row(f"{copies * len(x):,}", f"{fit:.1f}", f"{transform:.1f}", f"{steps:.0f}")
 
 
-CASES = {"busy": busy, "fixed": fixed, "cells": cells, "longer": longer}
+def runs() -> None:
+    """A fit with four further runs, on five walks of 30,000 rows in 12 channels."""
+    save_walks(30_000, 5, 12)
+    command = "-m", "unbraid", "fit", "x.npy", "-n", "5", "--runs", "5", "-o", "run", "--force"
+    in_turn, side_by_side = python(*command, **ONE_THREAD)[0], python(*command)[0]
+    header("In turn: s", "Side by side: s", "Ratio")
+    row(f"{in_turn:.1f}", f"{side_by_side:.1f}", f"{side_by_side / in_turn:.2f}")
+
+
+CASES = {"busy": busy, "runs": runs, "fixed": fixed, "cells": cells, "longer": longer}
 
 
 def main() -> None:

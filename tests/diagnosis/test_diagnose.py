@@ -10,7 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 import unbraid
-from unbraid import InputError, UnbraidWarning, diagnose, plots
+from unbraid import ContrastiveICA, InputError, UnbraidWarning, diagnose, plots
+from unbraid.diagnosis import _further_runs
 from unbraid.diagnosis._dynamics import step_betas
 from unbraid.ica._time_scales import Autocorrelation
 from unbraid.metrics._identifiability import match
@@ -117,6 +118,16 @@ def test_runs_agree_on_laplace_walks_and_not_on_noise():
     assert plots.stability(found, ax=Figure().subplots()).patches[1].get_height() > 0.97
     turned = with_readout(model, np.array([[1, 1], [-1, 1]]) / 2**0.5)
     np.testing.assert_allclose(diagnose(turned, X, runs=2).agreement, 0.5**0.5, atol=0.12)
+
+
+def test_runs_side_by_side_give_what_they_do_in_turn(monkeypatch):
+    X = planted(1500, 2)[1]
+    model = quick(max_steps=20, lag=1).fit(X)
+    in_turn = diagnose(model, X, runs=3).agreement
+    monkeypatch.setattr(_further_runs, "FEWEST_STEPS", 0)
+    monkeypatch.setattr(_further_runs, "team_size", lambda: 2)
+    monkeypatch.setattr(ContrastiveICA, "fit", None)  # so only another process can fit
+    np.testing.assert_allclose(diagnose(model, X, runs=3).agreement, in_turn, atol=1e-4)
 
 
 def test_attribution_finds_a_sparse_mixing_under_the_channels_names():

@@ -31,6 +31,22 @@ def test_smoothing_and_counts_against_a_naive_formula(n_rows, width):
     np.testing.assert_allclose(Counts(width).transform(x), expected, atol=1e-12)
 
 
+@given(st.sampled_from(["?", "u1", "i1", "i2", "u4", "i8", "u8"]), st.integers(1, 45))
+def test_whole_numbers_are_summed_without_overflow(dtype, width):
+    low, high = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    x = np.array([low, high], dtype)[(NOISE[:60] > [-9, 0, 9]).astype(int)]
+    found = Smoothing(width).transform(x)
+    np.testing.assert_allclose(found, naive_mean(x.astype(float), width), atol=3e-7 * high)
+
+
+def test_counts_give_the_same_bytes_in_any_type():
+    counts = RNG.poisson([2, 0.3, 0], (500, 3)) + [0, 0, 4]
+    datas = [Recordings(counts.astype(dtype)) for dtype in ("u1", "i8", "f4", "f8")]
+    first, *others = (fit_features(d, Scaling.fit(d), "counts", 20, 1)[0].arrays[0] for d in datas)
+    for other in others:
+        np.testing.assert_array_equal(first, other)
+
+
 @pytest.mark.parametrize("cycle", [3, 6, 12, 24])
 def test_the_power_of_a_tone_in_each_band_has_its_closed_form(cycle):
     turn, width = 2 * np.pi / cycle, 192

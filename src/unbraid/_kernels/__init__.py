@@ -2,7 +2,7 @@
 
 from unbraid._kernels.dispatch import all_pairs, by_anchor, can_be_relative, each_row, has_numba
 from unbraid._kernels.problem import Operands, Problem, Reduction
-from unbraid._kernels.threads import side_by_side, small_operations
+from unbraid._kernels.threads import side_by_side, small_operations, team_size
 from unbraid._kernels.torch.power import constant, powers
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "powers",
     "side_by_side",
     "small_operations",
+    "team_size",
 ]

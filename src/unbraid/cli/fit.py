@@ -32,7 +32,7 @@ from unbraid.io.request import Request
 
 if TYPE_CHECKING:
     from unbraid.ica import ContrastiveICA
-    from unbraid.training import Checkpoint, Progress
+    from unbraid.training import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -147,16 +147,15 @@ def _train(
     model: "ContrastiveICA", data: Recordings, runs: int, checkpoint: "Checkpoint"
 ) -> list["ContrastiveICA"]:
     """Fits the model, and returns those of the further runs."""
-    from unbraid.diagnosis._stability import further_runs
+    from unbraid.diagnosis._further_runs import further_runs
     from unbraid.training import Watch
 
+    def fit(one: "ContrastiveICA", watch: Watch) -> "ContrastiveICA":
+        return one._fit_in_time(data, None, watch)
+
     with progress_display() as display:
-
-        def fit(one: "ContrastiveICA", number: int) -> None:
-            def labelled(progress: "Progress") -> None:
-                display(progress._replace(stage=f"run {number}/{runs}"))
-
-            one._fit_in_time(data, None, Watch(display if number == 1 else labelled, checkpoint))
-
-        fit(model, 1)
-        return further_runs(model, runs, fit)
+        watch = Watch(display, checkpoint)
+        fit(model, watch)
+        return further_runs(
+            model, runs, fit, sum(data.lengths), lambda k: watch.under_one_name(f"run {k}/{runs}")
+        )

@@ -15,11 +15,12 @@ from unbraid.diagnosis._attribution import effects
 from unbraid.diagnosis._dynamics import step_betas
 from unbraid.diagnosis._evidence import Baseline, Evidence
 from unbraid.diagnosis._findings import find
+from unbraid.diagnosis._further_runs import further_runs
 from unbraid.diagnosis._result import Diagnosis
 from unbraid.diagnosis._verdict import verdict
 from unbraid.ica import ContrastiveICA, _axes
 from unbraid.preprocessing import FrameScaling
-from unbraid.training import plain_torch
+from unbraid.training import Watch, plain_torch
 
 
 def diagnose(
@@ -63,12 +64,14 @@ def diagnose(
     check_count("runs", runs)
     evidence = gather(model, X, X_tilde, lengths, sample_weight)
 
-    def fit(other: ContrastiveICA, _: int) -> ContrastiveICA:
+    shared = model.shared_
+
+    def fit(other: ContrastiveICA, _: Watch) -> ContrastiveICA:
         if X_tilde is None:
             return other.fit(X, lengths=lengths, sample_weight=sample_weight)
-        return other.fit_pairs(X, X_tilde, shared=model.shared_)
+        return other.fit_pairs(X, X_tilde, shared=shared)
 
-    return judge(model, evidence, _stability.further_runs(model, runs, fit))
+    return judge(model, evidence, further_runs(model, runs, fit, len(evidence.factors)))
 
 
 @plain_torch()

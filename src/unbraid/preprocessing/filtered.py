@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from unbraid._kernels import side_by_side
-from unbraid.preprocessing.filters import Smoothing
+from unbraid.preprocessing.filters import Counts, Smoothing
 from unbraid.preprocessing.scaling import Scaling
 
 _BLOCK_CELLS = 2**18
@@ -52,9 +52,12 @@ class Filtered:
     def _block(self, number: int) -> np.ndarray:
         start = number * self._height
         first = max(0, start - self._overlap)
-        values = np.asarray(self._source[first : start + self._height + self._overlap], np.float64)
+        values = np.asarray(self._source[first : start + self._height + self._overlap])
         with np.errstate(over="ignore", invalid="ignore"):  # reported once it reaches the factors
             for step in self._steps:
+                # A mean loses nothing in float32. A weak band beside a strong one would.
+                if values.dtype.kind == "f" and type(step) in (Smoothing, Counts):
+                    values = values.astype(np.float32)
                 values = step.transform(values)
             return values[start - first :][: self._height].astype(self.dtype)
 

@@ -6,10 +6,10 @@ the ``width`` rows from ``t - width // 2`` on, and on no others.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from unbraid._limits import LONGEST_WINDOW
 from unbraid.preprocessing.step import Step
@@ -94,6 +94,7 @@ def n_bands(width: int) -> int:
 def _band_powers(values: np.ndarray, width: int) -> Iterator[np.ndarray]:
     """From the highest band down, by the stationary wavelet transform: each band is what one more
     filter of (1, 2, 1) / 4, with twice the spacing, takes away."""
+    values = np.asarray(values, np.float64)
     for band in range(n_bands(width)):
         gap = 2**band
         padded = np.pad(values, ((gap, gap), (0, 0)), mode="reflect")
@@ -104,16 +105,38 @@ def _band_powers(values: np.ndarray, width: int) -> Iterator[np.ndarray]:
 
 
 def trapezoid_mean(values: np.ndarray, width: int) -> np.ndarray:
-    """Two running means in turn. The second, a third as long, damps what the first lets by."""
-    if width == 1:
-        return values
+    """Two running means in turn. The second, a third as long, damps what the first lets by.
+
+    Floats keep their type. Whole numbers are summed exactly, and give float32.
+    """
     short = max(1, width // 3)
+    sizes, mean_type = (width - short + 1, short), np.dtype(np.float32)
 
-    def with_zeros_around(columns: np.ndarray) -> np.ndarray:
-        lines = np.pad(columns.T, ((0, 0), (width // 2, (width - 1) // 2)))
-        for size in (width - short + 1, short):
-            whole = slice(size // 2, lines.shape[1] - (size - 1) // 2)
-            lines = uniform_filter1d(lines, size)[:, whole]
-        return lines.T
+    def with_zeros_around(columns: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        padded = np.zeros((len(columns) + width - 1, columns.shape[1]), dtype)
+        padded[width // 2 :][: len(columns)] = columns
+        return reduce(_running_sums, sizes, padded).astype(mean_type, copy=False)
 
-    return with_zeros_around(values) / with_zeros_around(np.ones((len(values), 1)))
+    if values.dtype.kind == "f":
+        sum_type = mean_type = values.dtype
+    else:
+        most = max(-int(values.min()), int(values.max())) * sizes[0] * sizes[1]
+        sum_type = np.min_scalar_type(-most - 1) if most < 2**63 else np.dtype(np.float64)
+    weights = with_zeros_around(np.ones((len(values), 1)), np.dtype(np.float64))
+    return with_zeros_around(values, sum_type) / weights
+
+
+def _running_sums(rows: np.ndarray, size: int) -> np.ndarray:
+    """Of each ``size`` consecutive rows, put together from sums of 1, 2, 4 and so on.
+
+    Unlike one sum that is carried along, this lets no rounding error outlast its window.
+    """
+    count, parts, start = len(rows) - size + 1, [], 0
+    for bit in range(size.bit_length()):
+        span = 2**bit
+        if bit:
+            rows = rows[: -span // 2] + rows[span // 2 :]
+        if size & span:
+            parts.append(rows[start : start + count])
+            start += span
+    return reduce(np.add, parts)

@@ -59,10 +59,13 @@ class Scaling(Step):
         return replace(self, mean=0 * self.mean, deviation=1.0 * (self.deviation > 0))
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        centred = (
-            values.clip(*self.limits) if np.isfinite(self.limits).any() else values
-        ) - self.mean
-        return centred / np.where(self.deviation > 0, self.deviation, np.inf)
+        """In float64, unless the values are whole numbers that it leaves as they are."""
+        varies = self.deviation > 0
+        if np.isfinite(self.limits).any():
+            values = values.clip(*self.limits)
+        if values.dtype.kind in "iub" and not self.mean.any() and (self.deviation == varies).all():
+            return values * varies
+        return (values - self.mean) / np.where(varies, self.deviation, np.inf)
 
     def scaled_windows(self, data: Recordings, rows: np.ndarray, window: int, out: Tensor) -> None:
         """Write the window of each of these rows, as a line, into the first lines of ``out``."""

@@ -86,7 +86,7 @@ class Watch:
     checkpoint: Checkpoint | None = None
 
     def under_one_name(self, stage: str) -> "Watch":
-        """For work that comes before the fit proper, whose own stages would only confuse."""
+        """For work beside the fit proper, whose own stages would only confuse."""
         show = self.on_progress
         return Watch(show and (lambda check: show(check._replace(stage=stage))), self.checkpoint)
 

@@ -54,12 +54,15 @@ AXES: dict[float | str, tuple[Term, Slope]] = {
         lambda total, a, y, beta: _square(_square(a - y)).mul_add(abs(a - y), total),
         lambda a, y, beta: _square(a - y) * ((a - y) * abs(a - y)),
     ),
-    "any": (
-        lambda total, a, y, beta: total + power(abs(a - y), beta),
-        lambda a, y, beta: power(abs(a - y), beta - 1).with_sign_of(a - y),
-    ),
 }
 
-KINDS = {name: number for number, name in enumerate(AXES)}
+
+def any_slope(a: Vector, y: Vector, beta: Vector) -> Vector:
+    """For the other exponents. It takes a logarithm and an exponential, so the forward pass keeps
+    it for the backward one, and gets its own term as ``slope * (a - y)``."""
+    return power(abs(a - y), beta - 1).with_sign_of(a - y)
+
+
+KINDS = {name: number for number, name in enumerate([*AXES, "any"])}
 LINEAR = KINDS[1.0]
 UNTIED = len(KINDS)  # for `add_pulls`: beta is 1, and no anchor equals a negative

@@ -36,6 +36,12 @@ def _place(row: int, column: int) -> int:
 
 
 @inner
+def _slopes_at(chunk: int, member: int, n_axes: int) -> int:
+    """Where the kept slopes of one block begin, for the chunk that has this column."""
+    return (chunk // CHUNK * BLOCKS + member) * n_axes * CHUNK * ROWS
+
+
+@inner
 def _weigh(
     reduction: int, rate: float, near: Floats, size: int, member: int, weights: Floats, start: int
 ) -> None:
@@ -74,6 +80,7 @@ def _forward(
     anchor_offsets: Floats,
     negative_offsets: Floats,
     weights: Floats,
+    slopes: Floats,
     near: Floats,
 ) -> None:
     """Fill ``weights`` and the rows' sums; or, if seeking, their shifts: the least delta, or 0.
@@ -91,6 +98,8 @@ def _forward(
                     runs[run, 1],
                     runs[run, 2],
                     near,
+                    slopes,
+                    _slopes_at(chunk, member, n_axes),
                     anchors,
                     anchor_offsets,
                     block,
@@ -152,6 +161,7 @@ def _backward(
     negative_pulls: Floats,
     negative_weights: Floats,
     weights: Floats,
+    slopes: Floats,
     partial: Floats,
     near: Floats,
 ) -> None:
@@ -189,6 +199,8 @@ def _backward(
                     axis,
                     near,
                     member * _SCALED,
+                    slopes,
+                    _slopes_at(chunk, member, n_axes) + axis * CHUNK * ROWS,
                     chunks,
                     negative_pulls,
                     at,
@@ -205,7 +217,7 @@ def _backward(
 
 
 @entry_point(
-    "void(intp, intp, intp, b1, i8[:, ::1], u1[::1], i8[:, ::1], f8[::1]" + ", f4[::1]" * 15 + ")"
+    "void(intp, intp, intp, b1, i8[:, ::1], u1[::1], i8[:, ::1], f8[::1]" + ", f4[::1]" * 16 + ")"
 )
 def reduce_blocks(
     first: int,
@@ -229,6 +241,7 @@ def reduce_blocks(
     negative_pulls: Floats,
     negative_weights: Floats,
     weights: Floats,
+    slopes: Floats,
     partial: Floats,
     near: Floats,
 ) -> None:
@@ -236,6 +249,7 @@ def reduce_blocks(
 
     ``runs`` and what has span in its name serve delta, and may be on a grid.
     ``kinds`` has the code for the gradient of each block and axis, and is empty if none is wanted.
+    ``slopes`` is empty unless an exponent is of the kind "any".
     """
     rate = 2.0 if reduction == Reduction.SUM_EXP_SQUARED else 1.0
     is_exponential = reduction != Reduction.SUM_SOFTPLUS and reduction != Reduction.SUM_SQUARE
@@ -260,6 +274,7 @@ def reduce_blocks(
                 anchor_offsets,
                 negative_offsets,
                 weights,
+                slopes,
                 near,
             )
             is_safe = attempt == _PLAIN
@@ -286,6 +301,7 @@ def reduce_blocks(
                 negative_pulls,
                 negative_weights,
                 weights,
+                slopes,
                 partial,
                 near,
             )

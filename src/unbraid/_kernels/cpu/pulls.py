@@ -41,22 +41,38 @@ def _untied(
     return sums, pull
 
 
+def _by_kept_slopes(
+    tile: Memory, slopes: Memory, own: Vectors, pull: Vector
+) -> tuple[Vectors, Vector]:
+    sums = []
+    for weight, slope, total in zip(tile.vectors(ROWS), slopes.vectors(ROWS), own, strict=True):
+        sums.append(weight.mul_add(slope, total))
+        pull = weight.mul_add(slope, pull)
+    return sums, pull
+
+
 def _pulls(
-    add: Pull,
+    add: Pull | None,
     before: Memory,
     after: Memory,
     anchors: Memory,
     betas: Memory,
     weights: Memory,
+    slopes: Memory,
     negatives: Memory,
     pulls: Memory,
     n_vectors: Any,
 ) -> None:
+    """Without ``add``, the slopes are those that the forward pass has kept."""
     a, beta = [anchors.scalar(row) for row in range(ROWS)], betas.scalar()
 
     def add_tile(step: Any, sums: Vectors) -> Vectors:
         y, target = negatives.view(step, LANES).vector(), pulls.view(step, LANES)
-        sums, pull = add(weights.view(step, WEIGHTS), a, y, beta, sums, target.vector())
+        tile = weights.view(step, WEIGHTS)
+        if add is None:
+            sums, pull = _by_kept_slopes(tile, slopes.view(step, TILE), sums, target.vector())
+        else:
+            sums, pull = add(tile, a, y, beta, sums, target.vector())
         target.put(pull.value)
         return sums
 
@@ -75,6 +91,8 @@ def add_pulls(
     axis: Any,
     weights: Memory,
     weights_at: Any,
+    slopes: Memory,
+    slopes_at: Any,
     negatives: Memory,
     pulls: Memory,
     negatives_at: Any,
@@ -84,7 +102,8 @@ def add_pulls(
 
     The anchors' sums start from the tile of ``sums`` at ``before``, and are stored at ``after``.
     """
-    adders: list[Pull] = [*(partial(_by_slope, name) for name in AXES), _untied]
+    adders: list[Pull | None] = [*(partial(_by_slope, name) for name in AXES), None, _untied]
     own = sums.view(before), sums.view(after), anchors.view(anchors_at), betas.view(axis)
-    others = weights.view(weights_at), negatives.view(negatives_at), pulls.view(negatives_at)
-    call_one_of(kind, [partial(_pulls, add) for add in adders], *own, *others, n_vectors)
+    tiles = weights.view(weights_at), slopes.view(slopes_at)
+    others = negatives.view(negatives_at), pulls.view(negatives_at)
+    call_one_of(kind, [partial(_pulls, add) for add in adders], *own, *tiles, *others, n_vectors)

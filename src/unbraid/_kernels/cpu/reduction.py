@@ -29,6 +29,7 @@ class _Axes(NamedTuple):
     gains: np.ndarray  # what the loop leaves out of its slopes
     kinds: np.ndarray
     runs: np.ndarray  # (kind, first, stop) for each run of axes with one exponent
+    keeps_slopes: bool  # see `any_slope`
 
 
 def reduce(
@@ -62,7 +63,8 @@ def reduce_arrays(
     of_all = height * n_axes, width * n_axes, in_chunks, height, width, height * n_axes, height
     # Each thread has its own sums for the negatives, and its own scratch.
     sums = (2 + (width > CHUNK) * n_axes * BLOCKS) * TILE
-    of_thread = in_chunks, width, BLOCKS * ROWS * width, sums, NEAR
+    slopes = axes.keeps_slopes * BLOCKS * ROWS * (width + -width % CHUNK) * n_axes
+    of_thread = in_chunks, width, BLOCKS * ROWS * width, slopes, sums, NEAR
     parts = aligned.empty(of_all + n_threads * of_thread)
     own, spans, chunks, own_offsets, other_offsets, pulls, weights = parts[: len(of_all)]
     shares = [parts[at:][: len(of_thread)] for at in range(len(of_all), len(parts), len(of_thread))]
@@ -141,4 +143,5 @@ def _describe_axes(betas: tuple[float, ...] | None, n_axes: int) -> _Axes:
         runs.append((kinds[first], first, stop))
         first = stop
     exponents, factors = np.array([betas or gains, gains], np.float32)
-    return _Axes(exponents, factors, np.array(kinds, np.uint8), np.array(runs, np.int64))
+    codes = np.array(kinds, np.uint8), np.array(runs, np.int64)
+    return _Axes(exponents, factors, *codes, KINDS["any"] in kinds)

@@ -5,7 +5,7 @@ from typing import Any
 
 from numba.core import cgutils
 
-from unbraid._kernels.cpu.axes import AXES, KINDS, SPAN, Term
+from unbraid._kernels.cpu.axes import AXES, CHUNK, KINDS, SPAN, Term, any_slope
 from unbraid._kernels.cpu.control import Vectors, call_one_of, carried
 from unbraid._kernels.cpu.simd import LANES, ROWS, Memory, Vector, writes
 
@@ -17,8 +17,9 @@ def _on_grid(total: Vector, a: Vector, y: Vector, beta: Vector) -> Vector:
 
 
 def _terms(
-    term: Term,
+    term: Term | None,
     deltas: Memory,
+    slopes: Memory,
     anchors: Memory,
     spans: Memory,
     offsets: Memory,
@@ -29,6 +30,8 @@ def _terms(
     stop: Any,
     n_spans: Any,
 ) -> None:
+    """Without a ``term`` it is that of `any_slope`, which goes to ``slopes``: a chunk of tiles for
+    each axis."""
     builder = deltas.builder
     places = [(row, lane) for row in range(4) for lane in range(0, SPAN, LANES)]
     beta = betas.view(first).scalar()
@@ -40,10 +43,17 @@ def _terms(
 
         def add_axis(axis: Any, totals: Vectors) -> Vectors:
             a, y = four_anchors.view(axis, ROWS), negatives.view(axis, SPAN)
-            return [
-                term(total, a.scalar(row), y.vector(lane), beta)
-                for total, (row, lane) in zip(totals, places, strict=True)
-            ]
+            kept = slopes.view(axis, CHUNK * ROWS).view(span, SPAN * ROWS).view(four, 4 * LANES)
+
+            def added(total: Vector, row: int, lane: int) -> Vector:
+                anchor, negative = a.scalar(row), y.vector(lane)
+                if term is not None:
+                    return term(total, anchor, negative, beta)
+                slope = any_slope(anchor, negative, beta)
+                kept.put(slope.value, lane * ROWS + row * LANES)
+                return slope.mul_add(anchor - negative, total)
+
+            return [added(total, *place) for total, place in zip(totals, places, strict=True)]
 
         if term is _on_grid:
             a, y = four_anchors.view(stop, ROWS), negatives.view(stop, SPAN)
@@ -73,6 +83,8 @@ def add_terms(
     first: Any,
     stop: Any,
     deltas: Memory,
+    slopes: Memory,
+    slopes_at: Any,
     anchors: Memory,
     offsets: Memory,
     block: Any,
@@ -88,5 +100,6 @@ def add_terms(
     times = deltas.builder.mul
     points = anchors.view(times(block, n_axes), ROWS), spans.view(times(chunk, n_axes))
     arguments = *points, offsets.view(block, ROWS), other_offsets.view(chunk), betas
-    routines = [partial(_terms, term) for term, _ in (*AXES.values(), (_on_grid, None))]
-    call_one_of(kind, routines, deltas, *arguments, n_axes, first, stop, n_spans)
+    terms = [*(term for term, _ in AXES.values()), None, _on_grid]
+    routines, kept = [partial(_terms, term) for term in terms], slopes.view(slopes_at)
+    call_one_of(kind, routines, deltas, kept, *arguments, n_axes, first, stop, n_spans)

@@ -7,6 +7,7 @@ bring back a strong, fast factor that slow features lack.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from unbraid.training import Trainer
 
 JUDGED_SHARE = 0.25  # of the training pairs, on which linear starts are compared
 TRIED_STEPS = 150  # in fewer, a map has not settled
-TRIES_EACH = 2  # from one start, chance decides whether a map opens
+TRIES = 4  # over all starts; from any one, chance decides whether a map opens
 SAME_SUBSPACE = 0.95  # the least canonical correlation of two starts that need no comparing
 
 
@@ -47,7 +48,7 @@ def start_from_both(state: State) -> State:
     watch = state.trainer.watch.under_one_name("candidates")
     tried = [
         denoise_briefly(with_decoder(replace(state, trainer=Trainer(steps, watch, objective)), one))
-        for one in _starts(state) * TRIES_EACH
+        for one in islice(cycle(_starts(state)), TRIES)
     ]
     rng = np.random.default_rng(0)
     reference = objective.training.sample(REFERENCE_ROWS // 2, rng).second
