@@ -1,6 +1,7 @@
 """Mutual information beside its closed form, KSG and torch-mist.
 
-    python benchmarks/information.py [--widths 1,5,20] [--bounds infonce,nwj] [--no-peers]
+    python benchmarks/information.py [--widths 1,5,20] [--bounds infonce,nwj] [--peers KSG]
+    python benchmarks/information.py --not-gaussian [--widths 2,5]
 
 20,000 samples of correlated Gaussians. "warped" passes each side through a cube, a rotation and
 asinh, which are invertible and so leave the information as it is.
@@ -21,6 +22,7 @@ from scipy.spatial import KDTree
 from scipy.special import digamma
 
 from unbraid import mutual_information
+from unbraid.datasets._dependent import CASES
 
 N_ROWS, NEIGHBOURS = 20_000, 3
 
@@ -80,28 +82,37 @@ def ours(bound: str, x: np.ndarray, y: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--widths", default="1,5,20")
+    parser.add_argument("--not-gaussian", action="store_true")
+    parser.add_argument("--widths")
     parser.add_argument("--nats", default="0,0.5,2,6")
     parser.add_argument("--bounds", default="infonce")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peers", default="KSG,torch-mist")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     methods: dict[str, Callable[..., str]] = {
         b: partial(ours, b) for b in options.bounds.split(",")
     }
-    if not options.no_peers:
-        methods["KSG"] = lambda x, y: f"{ksg(x, y):.2f}"
-        methods["torch-mist"] = lambda x, y: f"{mist(x, y):.2f}"
+    peers = {"KSG": lambda *xy: f"{ksg(*xy):.2f}", "torch-mist": lambda *xy: f"{mist(*xy):.2f}"}
+    methods |= {name: peers[name] for name in options.peers.split(",") if name}
+
+    def show(width: int, kind: str, x: np.ndarray, y: np.ndarray, nats: float) -> None:
+        cells = []
+        for method in methods.values():
+            start = time.perf_counter()
+            cells.append(f"{method(x, y)} ({time.perf_counter() - start:.0f})")
+        shown.row(width, f"{nats:.3g}", kind, *cells)
+
     print(f"{torch.get_num_threads()} threads; nats (seconds)")
     shown.header("Dimensions", "True", "Data", *methods)
-    for width in map(int, options.widths.split(",")):
+    widths = options.widths or ("2,5" if options.not_gaussian else "1,5,20")
+    for width in map(int, widths.split(",")):
+        if options.not_gaussian:
+            for kind, draw in CASES.items():
+                show(width, kind, *draw(N_ROWS, width, np.random.default_rng(width)))
+            continue
         for nats in map(float, options.nats.split(",")):
-            for is_warped in (False, True)[: 1 + (nats > 0)]:
-                sides, cells = gaussians(width, nats, is_warped), []
-                for method in methods.values():
-                    start = time.perf_counter()
-                    cells.append(f"{method(*sides)} ({time.perf_counter() - start:.0f})")
-                shown.row(width, f"{nats:g}", "warped" if is_warped else "plain", *cells)
+            for kind in ("plain", "warped")[: 1 + (nats > 0)]:
+                show(width, kind, *gaussians(width, nats, kind == "warped"), nats)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 from scipy.special import logsumexp
+from scipy.stats import rankdata
+from sklearn.metrics import mutual_info_score
 
 from unbraid import InputError, UnbraidWarning, mutual_information
+from unbraid.datasets._dependent import CASES
 from unbraid.information import _folds
 from unbraid.information._bounds import BOUNDS
 from unbraid.losses._contrast import contrast
@@ -127,8 +130,28 @@ def test_the_command(tmp_path, monkeypatch):
     assert "no column matches --y 'c'" in run("mi t.csv --x a1 --y c", 1).stderr
 
 
-def test_rows_that_repeat_do_not_inflate_it():
+@pytest.mark.parametrize("kind", ["shuffled", "rounded", "counts", "looped", "held"])
+def test_rows_that_repeat_do_not_inflate_it(kind):
     rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(2, 100, 3)).repeat(20, axis=1)[:, rng.permutation(2000)]
-    with pytest.warns(UnbraidWarning, match="Only 100 of the 2,000 rows are distinct"):
-        assert mutual_information(x, y, max_steps=40, random_state=0).nats < 0.1
+    both = rng.poisson(3, (2, 100, 6)) if kind == "counts" else rng.normal(size=(2, 100, 3))
+    both = both.round(1) if kind == "rounded" else both
+    orders = {"looped": np.arange(2100) % 100, "held": np.arange(2100) // 7 % 100}
+    x, y = both[:, orders.get(kind, rng.permutation(2100) % 100)]
+    with pytest.warns(UnbraidWarning, match="Only 100 of the 2,100 rows are distinct"):
+        found = quick(x, y, max_steps=30, time_series=kind in orders)
+    assert found.nats < 0.1
+
+
+def test_values_that_repeat_by_chance_are_no_copies():
+    rng = np.random.default_rng(0)
+    labels, noise = rng.integers(200, size=5000), rng.normal(size=(5000, 2))
+    assert _folds.copies(np.column_stack([labels, rng.permutation(200)[labels]])) is None
+    assert _folds.copies(noise.cumsum(1).round(1)) is None
+    assert _folds.copies(rng.poisson(1, (5000, 5))) is None
+
+
+@pytest.mark.parametrize("name", ["heavy tails", "mixture", "discrete side"])
+def test_known_values_agree_with_a_histogram(name):
+    x, y, nats = CASES[name](400_000, 1, np.random.default_rng(0))
+    bins = [rankdata(side[:, 0], "min") * 40 // (len(x) + 1) for side in (x, y)]
+    assert mutual_info_score(*bins) == pytest.approx(nats, abs=0.03)

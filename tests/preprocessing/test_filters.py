@@ -40,7 +40,7 @@ def test_whole_numbers_are_summed_without_overflow(dtype, width):
 
 
 def test_counts_give_the_same_bytes_in_any_type():
-    counts = RNG.poisson([2, 0.3, 0], (500, 3)) + [0, 0, 4]
+    counts = RNG.poisson([2, 0.3, 0], (500, 3)) + np.array([0, 0, 4])
     datas = [Recordings(counts.astype(dtype)) for dtype in ("u1", "i8", "f4", "f8")]
     first, *others = (fit_features(d, Scaling.fit(d), "counts", 20, 1)[0].arrays[0] for d in datas)
     for other in others:

@@ -237,14 +237,20 @@ def reproduce(
         str,
         typer.Argument(
             help="table1 (with S1), table2 (with S2), table3, table4, table-s3, figure2, "
-            "figure-s1, figure3, ablation; cpc-digits, cpc-timit, cpc-watch, "
-            "cpc-fashion, cpc-text or cpc-minigrid."
+            "figure-s1, figure3, ablation, converged; cpc-digits, cpc-timit, cpc-timit-ablation, "
+            "cpc-watch, cpc-fashion, cpc-text or cpc-minigrid."
         ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The folder for results and finished cells.")
     ] = Path("unbraid-results"),
-    recipe: Annotated[str, typer.Option(help="fast, or paper for its Appendix C.")] = "fast",
+    recipe: Annotated[
+        str,
+        typer.Option(
+            help="fast: the estimator's stages. alone: one loss from random weights. "
+            "paper: its Appendix C."
+        ),
+    ] = "fast",
     only: Annotated[
         list[str] | None,
         typer.Option(
@@ -253,7 +259,7 @@ def reproduce(
     ] = None,
     seeds: Annotated[
         int | None,
-        typer.Option(min=1, help="Seeds a cell.", show_default="1; more for the default estimator"),
+        typer.Option(min=1, help="Seeds a cell.", show_default="3, or 1 for a slow cell"),
     ] = None,
     steps: Annotated[
         int | None, typer.Option(min=1, help="Steps a cell.", show_default="the recipe's own")

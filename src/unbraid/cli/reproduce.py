@@ -11,7 +11,7 @@ from unbraid._errors import InputError
 from unbraid.cli.outputs import check_folder
 from unbraid.cli.terminal import show, tell
 from unbraid.experiments import ALIASES, EXPERIMENTS, sweep
-from unbraid.experiments.cells import Cell, Finished
+from unbraid.experiments.cells import RECIPES, Cell, Finished
 from unbraid.io.atomic import replacing, write_text
 
 MOST_JOBS = 8  # unless asked for: each may take a gigabyte
@@ -32,7 +32,7 @@ def run(
 ) -> None:
     name = check_choice("NAME", name.lower(), [*EXPERIMENTS, *ALIASES])
     name = ALIASES.get(name, name)
-    recipe = check_choice("--recipe", recipe, ("fast", "paper"))
+    recipe = check_choice("--recipe", recipe, RECIPES)
     experiment = EXPERIMENTS[name]
     if (data or download) and experiment.source is None:
         raise InputError(f"{name} draws its own data. Leave --data and --download out.")

@@ -62,10 +62,10 @@ class Audio(Series):
             front["kind"] = "filters"
         sizes = {"widths": [128, 128, 64], "kernels": [3, 1, 1], "strides": [1, 1, 1]}
         encoder = {"kind": "signal", "channels": 1, "front": front, **sizes}
-        steps = steps_for(sum(map(len, items.data)) // hop, 24 * 48, 40, 2000)
-        return Design(
-            encoder, {"kind": "gru", "width": 256}, 12, 48, 24, steps, 5e-3, 192, 0.1, 0.1
-        )
+        # Filters that start at random need more passes than ready-made bands do.
+        steps = steps_for(sum(map(len, items.data)) // hop, 24 * 48, 20 if is_mel else 40, 2000)
+        context = {"kind": "gru", "width": 256}
+        return Design(encoder, context, 12, 48, 24, steps, 5e-3, 192, dropout=0.3, weight_decay=1.0)
 
     def calibrate(self, items: Items, encoder: Any, rng: np.random.Generator) -> None:
         if encoder.front is not None:

@@ -163,7 +163,7 @@ class CPC(BaseEstimator):
         output : as for `transform`. "auto" is "encoding" for text, and else "context".
         """
         check_choice("output", output, ("auto", *OUTPUTS))
-        return self._probe(self._read(X), [labels], test, groups, output)[0]
+        return self._probe(self._read(X), [labels], test, groups, output, self._rivals())[0]
 
     def add_words(self, vectors: Any) -> Self:
         """Let a text model read words that it has not seen, through a linear map from ``vectors``:
@@ -247,7 +247,13 @@ class CPC(BaseEstimator):
         return np.stack(found) if pool else found
 
     def _probe(
-        self, items: Items, tasks: list[Any], test: Any, groups: Any, output: str
+        self,
+        items: Items,
+        tasks: list[Any],
+        test: Any,
+        groups: Any,
+        output: str,
+        rivals: dict[str, Network | None],
     ) -> list[pd.Series]:
         """Several sets of labels, all by item or all by frame, on the same features."""
         modality, encoder = self._modality, self._network.encoder
@@ -256,19 +262,24 @@ class CPC(BaseEstimator):
         ]
         output, pool = modality.probed if output == "auto" else output, not known[0].by_frame
 
-        def accuracies(table: Any) -> list[float]:
+        def accuracies(network: Network | None) -> list[float]:
+            if network is None:
+                table = modality.baseline(items, encoder, pool)
+            else:
+                table = self._features(items, network, output, pool)
             table = np.concatenate(table) if isinstance(table, list) else table
             return [_probes.accuracy(table, one) for one in known]
 
-        baseline = accuracies(modality.baseline(items, encoder, pool))
-        networks = {"CPC": self._network, "untrained": self._untrained()}
-        found = {k: accuracies(self._features(items, n, output, pool)) for k, n in networks.items()}
-        table = pd.DataFrame(found | {modality.baseline_name: baseline})
-        return [row.rename("accuracy") for _, row in table.iterrows()]
+        found = {name: accuracies(one) for name, one in ({"CPC": self._network} | rivals).items()}
+        return [row.rename("accuracy") for _, row in pd.DataFrame(found).iterrows()]
+
+    def _rivals(self) -> dict[str, Network | None]:
+        """What a probe compares the model with. None is the modality's baseline."""
+        return {"untrained": self._untrained(), self._modality.baseline_name: None}
 
     @plain_torch()
     def _untrained(self) -> Network:
-        """With the weights that training began from."""
+        """With the random weights that the fit began from, also for the words of a text model."""
         design = deepcopy(self._network.design)
         with private_torch_seed(self._seed, torch.device("cpu")):
             network = Network(design)

@@ -20,8 +20,9 @@ from unbraid.io import prose
 from unbraid.io.folders import files_in
 from unbraid.io.text import text_blocks
 from unbraid.nn.sentences import BETWEEN, RARE
+from unbraid.words import Word2Vec
 
-MOST_WORDS, PAPER_WORDS, FEWEST_USES = 10_000, 20_000, 2
+MOST_WORDS, PAPER_WORDS, FEWEST_USES = 30_000, 20_000, 2
 LONGEST_SENTENCE = 256  # words; the rest is left out
 FEWEST_SHARED = 10  # words, from which a map between two tables is fitted
 _FIRST_WORD = 2  # row, after BETWEEN and RARE
@@ -53,6 +54,7 @@ class Text(Modality):
         self.facts["words"] = [word for word, count in common if count >= FEWEST_USES]
         if not self.facts["words"]:
             raise InputError("No word occurs twice in the documents. Give more text.")
+        self.facts["has_word_vectors"] = not is_paper
         table = {"kind": "sentences", "n_words": _FIRST_WORD + len(self.facts["words"])}
         if is_paper:
             encoder = table | {"word_width": 620, "width": 2400, "word_dropout": 0.0}
@@ -64,6 +66,22 @@ class Text(Modality):
         return Design(
             encoder, {"kind": "gru", "width": 128}, 3, 8, 32, steps, 2e-3, weight_decay=0.1
         )
+
+    def calibrate(self, items: Items, encoder: Any, rng: np.random.Generator) -> None:
+        """The table of words becomes their skip-gram vectors, and stays so.
+
+        A sentence gives CPC one noisy lesson, where each of its words gives skip-gram several. On
+        a few million words, a table that CPC trains is little better than a random one.
+        """
+        if not self.facts["has_word_vectors"]:
+            return
+        table = encoder.words.weight.requires_grad_(False)
+        model = Word2Vec(table.shape[1], architecture="skipgram", min_count=FEWEST_USES)
+        model.set_params(random_state=rng).fit(list(chain.from_iterable(items.data)))
+        vectors = model.vectors_[[model.vocabulary_[word] for word in self.facts["words"]]]
+        vectors = vectors - vectors.mean(0)
+        table[_FIRST_WORD:] = torch.from_numpy(vectors / vectors.std().clip(1e-12)) * table.std()
+        table[RARE] = 0
 
     def lengths(self, items: Items, encoder: Any) -> np.ndarray:
         return np.array([len(document) for document in items.data])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from unbraid._checks import row_chunks
 from unbraid.datasets._walks import random_walk
 
 
@@ -89,6 +90,48 @@ def linear_mix(n_rows: int, rng: np.random.Generator, n_slow: int = 3, n_white: 
     return World(factors, factors @ rng.normal(size=(n_slow + n_white,) * 2))
 
 
+def smooth_mixing(n_rows: int, rng: np.random.Generator, n_factors: int = 20) -> World:
+    """Laplace walks behind three layers with rounded bends, in two channels for each factor.
+
+    The slopes of a bend run from 0.2 to 1, as those of the paper's mixing do.
+    """
+    factors = random_walk(n_rows, n_factors, 1.0, 0.05, rng)
+    width, signal = 2 * n_factors, factors
+    for _ in range(2):
+        sums = _standardised(signal @ _orthogonal(signal.shape[1], width, rng))
+        sums += 0.5 * rng.normal(size=width)
+        signal = 0.2 * sums + 0.4 * np.logaddexp(0, 2 * sums)
+    return World(factors, _with_slight_noise(signal @ _orthogonal(width, width, rng), rng))
+
+
+def saturating_mixing(n_rows: int, rng: np.random.Generator, n_factors: int = 20) -> World:
+    """Laplace walks behind a layer of tanh units, in three channels for each factor."""
+    factors = random_walk(n_rows, n_factors, 1.0, 0.05, rng)
+    signal = _saturating_sensors(factors, 3 * n_factors, rng)
+    return World(factors, _with_slight_noise(signal, rng))
+
+
+def sprites(n_rows: int, rng: np.random.Generator, side: int = 24) -> World:
+    """A video of a tadpole whose row, column, length and heading each take a Laplace walk.
+
+    Its head is only a little brighter than its tail, and it turns through three quarters of a
+    circle, so its line is far easier to see than its heading. The channels are bytes of shape
+    (rows, side, side).
+    """
+    factors = random_walk(n_rows, 4, 1.0, 0.05, rng)
+    ticks, frames = np.linspace(-0.6, 1.6, side), np.empty((n_rows, side, side), np.uint8)
+    pixels = (ticks[:, None] + 1j * ticks).astype(np.complex64)
+    for rows in row_chunks(*frames.shape):
+        down, across, length, heading = factors[rows].T[..., None, None].astype(np.float32)
+        own = (pixels - down - 1j * across) * np.exp(-1.5j * np.pi * heading)
+        along = own.real / (0.25 + 0.2 * length)
+        body = np.exp(-(along**4) - np.square(own.imag / 0.12))
+        frames[rows] = 200 * body * (1 + 0.25 * np.tanh(2 * along))
+    return World(factors, frames)
+
+
+# Nearly clean, unlike the others, and with any number of factors.
+MIXINGS = {"smooth": smooth_mixing, "saturating": saturating_mixing}
 WORLDS: dict[str, Callable[..., World]] = {
     "noise": noisy_sensors,
     "drift": drifting_sensors,
@@ -106,6 +149,16 @@ def _saturating_sensors(
     weights = rng.normal(size=(factors.shape[1], 2 * n_channels)) / np.sqrt(factors.shape[1])
     hidden = np.tanh(_standardised(factors) @ weights + rng.normal(size=2 * n_channels))
     return _standardised(hidden @ rng.normal(size=(2 * n_channels, n_channels)))
+
+
+def _orthogonal(n_in: int, n_out: int, rng: np.random.Generator) -> np.ndarray:
+    return np.linalg.qr(rng.normal(size=(n_out, n_in)))[0].T
+
+
+def _with_slight_noise(signal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Of 2% of each channel's deviation."""
+    noise = rng.standard_normal(signal.shape, np.float32)
+    return _standardised(signal).astype(np.float32) + 0.02 * noise
 
 
 def _ar1(shape: tuple[int, ...], time_scale: float, rng: np.random.Generator) -> np.ndarray:

@@ -4,6 +4,7 @@ from functools import partial
 
 from unbraid.experiments import (
     ablation,
+    converged,
     cpc_data,
     cpc_minigrid,
     cpc_probes,
@@ -15,19 +16,20 @@ from unbraid.experiments import (
     table4,
     table_s3,
 )
-from unbraid.experiments.cells import Experiment
+from unbraid.experiments.cells import RECIPES, Experiment
 from unbraid.experiments.frame_cells import ident_source, kitti_source
 
 EXPERIMENTS = {
-    "table1": Experiment(table1.plan, table1.report),
-    "table2": Experiment(table2.plan, table2.report),
+    "table1": Experiment(table1.plan, table1.report, recipes=RECIPES),
+    "table2": Experiment(table2.plan, table2.report, recipes=RECIPES),
     "table3": Experiment(table3.plan, table3.report, kitti_source),
     "table4": Experiment(table4.plan, table4.report, ident_source),
-    "table-s3": Experiment(table_s3.plan, table_s3.report),
+    "table-s3": Experiment(table_s3.plan, table_s3.report, recipes=RECIPES),
     "figure2": Experiment(figure2.plan, figure2.report),
     "figure-s1": Experiment(figure2.plan_s1, figure2.report),
-    "figure3": Experiment(figure3.plan, figure3.report),
-    "ablation": Experiment(ablation.plan, ablation.report),
+    "figure3": Experiment(figure3.plan, figure3.report, recipes=RECIPES),
+    "ablation": Experiment(ablation.plan, ablation.report, recipes=("fast",)),
+    "converged": Experiment(converged.plan, converged.report),
     **{
         f"cpc-{name}": Experiment(
             partial(cpc_probes.plan, name), cpc_probes.report, partial(cpc_data.source, name)

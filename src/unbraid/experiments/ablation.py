@@ -8,7 +8,7 @@ from unbraid.experiments.cells import DEFAULT, Cell, Finished, Report
 from unbraid.ica.fit.settings import PARTS
 
 STEPS = 2000
-GENERAL = [part for part in PARTS if part not in ("straightening", "steadying")]
+GENERAL = ["stretching", "neighbourhoods", "tempering", "alignment", "soap", "cool-down"]
 # Each case, with the parts that act in it.
 CASES = {
     "Hollow ball, beta 1": (
@@ -16,6 +16,8 @@ CASES = {
         [part for part in GENERAL if part != "stretching"],
     ),
     "Hollow ball, beta 3": (Cell("hollow-ball", 3, DEFAULT, steps=STEPS), ["alignment"]),
+    # Mending is a stage beyond the automatic budget, so it needs a whole fit.
+    "Simple box, beta 5": (Cell("simple-box", 5, DEFAULT), ["mending"]),
     "Simple box, sigma 0.01": (Cell("simple-box", 1, DEFAULT, sigma=0.01, steps=STEPS), GENERAL),
     "Simple box, 20 factors": (
         Cell("simple-box", 1, DEFAULT, n_factors=20, steps=2 * STEPS),
@@ -42,5 +44,6 @@ def report(cells: Sequence[Cell], finished: Finished) -> Report:
             for cell, parts in CASES.values()
         ]
         for part in (None, *PARTS)
+        if part is None or any(part in parts for _, parts in CASES.values())
     ]
     return Report(markdown.table("MCC with one part taken out", ["", *CASES], rows))

@@ -12,6 +12,7 @@ DEFAULT = (
     "default"  # in place of a loss: the estimator as it comes, told only the number of factors
 )
 ORIGINAL_SCL = "original-scl"
+RECIPES = ("fast", "alone", "paper")
 
 # A cell's scores in percent, its cost, and anything else that it measured; plain JSON.
 Result = dict[str, Any]
@@ -38,16 +39,20 @@ class Cell:
     maps_offsets: bool = False
     recipe: str = "fast"
     steps: int | None = None  # None: the recipe's own
+    batch_size: int | None = None  # in place of the paper's
     seed: int = 0
     source: Source = field(default=Source(), compare=False)
 
     @property
     def usual_seeds(self) -> int:
-        return 2 if self.loss == DEFAULT and not self.steps else 1
+        """Three where a cell takes under a minute."""
+        is_slow = self.n_factors > 10 or self.maps_offsets or self.recipe == "paper"
+        return 1 if is_slow else 3
 
     @property
-    def is_fast_only(self) -> bool:
-        return self.loss == DEFAULT
+    def has_own_recipe(self) -> bool:
+        """Whether it stays as it is, whichever recipe is asked for."""
+        return self.loss == DEFAULT or self.recipe != "fast"
 
     @property
     def width(self) -> float:
@@ -62,6 +67,7 @@ class Cell:
             f"without={self.without}": self.without,
             "maps": self.maps_offsets,
             f"steps={self.steps}": self.steps,
+            f"batch={self.batch_size}": self.batch_size,
         }
         return [*usual, *(tag for tag, there in unusual.items() if there), f"seed={self.seed}"]
 
@@ -98,3 +104,4 @@ class Experiment(NamedTuple):
     report: Callable[[Sequence[Cell], Finished], Report]
     # From --data and --download; None if the experiment draws its own data.
     source: Callable[[Path | None, bool, Tell], Source] | None = None
+    recipes: tuple[str, ...] = ("fast", "paper")

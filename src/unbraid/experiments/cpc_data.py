@@ -20,6 +20,7 @@ DEBIAN_FASHION = Path("/usr/share/datasets")  # of the package dataset-fashion-m
 LAYOUTS = {
     "digits": {"spoken-digits": "*_*_*.[fw][la][av]*"},
     "timit": {"timit-sample": "*/*.phn"},
+    "timit-ablation": {"timit-sample": "*/*.phn"},
     "watch": {"watch": "watch.npz"},
     "fashion": {"fashion-mnist": "*-ubyte.gz"},
     "text": {"text": "*.txt", "sentences": "*.all"},

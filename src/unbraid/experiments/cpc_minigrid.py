@@ -6,6 +6,7 @@ from io import BytesIO
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import t as student
 
 from unbraid._errors import InputError
 from unbraid.experiments import markdown
@@ -13,8 +14,9 @@ from unbraid.experiments.cells import Cell, Finished, Report, Result
 from unbraid.experiments.cpc_probes import CpcCell
 from unbraid.plots._style import GREY, INK, plain
 
-TASK = "MiniGrid-Empty-Random-6x6-v0"
-STEPS, POINTS = 40_000, 20  # of the environment; and of a curve
+# The agent must go to the object that matches one it saw at the start. A guess returns under 0.5.
+TASK = "MiniGrid-MemoryS7-v0"
+STEPS, POINTS = 150_000, 20  # of the environment; and of a curve
 VARIANTS = {"a2c": ("A2C", GREY), "a2c+cpc": ("A2C with CPC", INK)}
 
 
@@ -24,7 +26,7 @@ class AgentCell(CpcCell):
 
     @property
     def usual_seeds(self) -> int:
-        return 3
+        return 5
 
 
 def plan() -> list[Cell]:
@@ -55,14 +57,21 @@ def report(cells: Sequence[Cell], finished: Finished) -> Report:
             continue
         curves = np.array([result["curve"] for result in runs])
         steps = (np.arange(POINTS) + 0.5) * runs[0]["steps"] / POINTS
-        ax.plot(steps, curves.T, color=colour, linewidth=0.7, alpha=0.5)
-        ax.plot(steps, curves.mean(0), color=colour, linewidth=2.2, label=name)
-        ax.legend(frameon=False)
+        mean, reach = _with_interval(curves)
+        ax.fill_between(steps, mean - reach, mean + reach, color=colour, alpha=0.2, linewidth=0)
+        ax.plot(steps, mean, color=colour, linewidth=2.2, label=name)
+        ax.legend(frameon=False, loc="upper left")
         parts = curves.mean(1), curves[:, -POINTS // 10 :].mean(1)
-        rows.append([name, *(", ".join(f"{value:.2f}" for value in part) for part in parts)])
+        rows.append([name, *("{:.2f} ± {:.2f}".format(*_with_interval(part)) for part in parts)])
     ax.set(xlabel="environment steps", ylabel="mean return of an episode", ylim=(0, 1))
     figure.savefig(file, format="png", metadata={"Software": None})
     header = ["Agent", "Over the whole run", "In its last tenth"]
-    return Report(
-        markdown.table(f"{TASK}: mean return, for each seed", header, rows), file.getvalue()
-    )
+    title = f"{TASK}: mean return, with its 95% interval over the seeds"
+    return Report(markdown.table(title, header, rows), file.getvalue())
+
+
+def _with_interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over the first axis, and half the width of Student's interval; NaN for one seed."""
+    count = len(values)
+    error = values.std(0) / max(1, count - 1) ** 0.5
+    return values.mean(0), student.ppf(0.975, count - 1) * error

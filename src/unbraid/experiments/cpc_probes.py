@@ -8,18 +8,25 @@ from typing import Any
 import numpy as np
 
 from unbraid.cpc import CPC
+from unbraid.cpc._network import Network
 from unbraid.experiments import cpc_data, markdown
 from unbraid.experiments.cells import Cell, Finished, Report, Result
 from unbraid.experiments.cpc_data import Labelled
-from unbraid.words import Word2Vec
 
 TITLES = {
     "digits": "Spoken digits, pooled",
     "timit": "TIMIT sample: 39 phones by frame, on unseen speakers",
     "watch": "Watch: windows of four seconds, on unseen subjects",
     "fashion": "Fashion-MNIST, pooled over the crops",
+    "timit-ablation": "TIMIT sample: phones from log-mel bands, with one setting changed",
     "text": "Sentence classes, pretrained on books and speeches",
 }
+# The paper's Table 2. The groups are the speakers.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    **{f"ahead={steps}": {"steps_ahead": steps} for steps in (2, 4, 8, 12, 16)},
+    **{f"negatives={kind}": {"negatives": kind} for kind in ("group", "sequence")},
+}
+WORD_VECTORS = "word vectors alone"
 SEEDS = {"watch": 3}  # where a run is short enough for more than one
 
 
@@ -43,31 +50,35 @@ class CpcCell(Cell):
 
 
 def plan(name: str) -> list[Cell]:
-    variants = ("waveform", "log-mel") if name in ("digits", "timit") else ("",)
-    return [CpcCell(name, 0, "infonce", variant=variant) for variant in variants]
+    variants = dict.fromkeys(("digits", "timit"), ("waveform", "log-mel"))
+    variants["timit-ablation"] = tuple(ABLATIONS)
+    return [CpcCell(name, 0, "infonce", variant=one) for one in variants.get(name, ("",))]
 
 
 def run(cell: CpcCell) -> Result:
     model = CPC(preset="paper" if cell.recipe == "paper" else "auto", random_state=cell.seed)
     model.set_params(max_steps=cell.steps or "auto", front_end=cell.variant or "waveform")
-    path = cell.source.path
-    if cell.scenario == "text":
+    path, name = cell.source.path, cell.scenario.removesuffix("-ablation")
+    if cell.variant in ABLATIONS:
+        model.set_params(front_end="log-mel", **ABLATIONS[cell.variant])
+    if name == "text":
+        # Among the sentences of other books, the author's style alone would pick the right one.
         books = cpc_data.books(path)
-        model.set_params(modality="text").fit(books)
-        vectors = Word2Vec(architecture="skipgram", min_count=2, random_state=cell.seed).fit(books)
-        model.add_words(vectors)
+        model.set_params(modality="text", negatives="group").fit(books, groups=books)
         tasks = [cpc_data.sentences(path, task) for task in cpc_data.SENTENCES]
-    elif cell.scenario == "watch":
+    elif name == "watch":
         seen, data = cpc_data.watch(path)
         model.set_params(modality="series").fit(seen)
         tasks = [data]
+    elif name == "fashion":
+        tasks = [data := cpc_data.fashion(path)]
+        model.set_params(modality="image").fit(data.items[~data.test])
     else:
-        data = getattr(cpc_data, cell.scenario)(path)
-        is_image = cell.scenario == "fashion"
-        seen = data.items[~data.test] if is_image else np.array(data.items)[~data.test].tolist()
-        model.set_params(modality="image" if is_image else "audio").fit(seen)
-        tasks = [data]
-    probes = {task: scores for data in tasks for task, scores in probed(model, data).items()}
+        tasks = [data := getattr(cpc_data, name)(path)]
+        speakers = None if data.groups is None else np.array(data.groups)[~data.test]
+        model.fit(np.array(data.items)[~data.test].tolist(), groups=speakers)
+    rivals = {} if cell.variant in ABLATIONS else _rivals(model)
+    probes = {task: one for data in tasks for task, one in probed(model, data, rivals).items()}
     return {
         "probes": probes,
         "steps": model.n_steps_,
@@ -75,12 +86,23 @@ def run(cell: CpcCell) -> Result:
     }
 
 
-def probed(model: CPC, data: Labelled) -> dict[str, dict[str, float]]:
+def _rivals(model: CPC) -> dict[str, Network | None]:
+    rivals = model._rivals()
+    if model._modality.facts.get("has_word_vectors"):
+        start = model._untrained()
+        start.encoder.words = model._network.encoder.words
+        return {WORD_VECTORS: start} | rivals
+    return rivals
+
+
+def probed(
+    model: CPC, data: Labelled, rivals: dict[str, Network | None]
+) -> dict[str, dict[str, float]]:
     items, labels = model._read(data.items), list(data.labels.values())
     if "phone" in data.labels:
         counts = model._modality.lengths(items, model._network.encoder)
         labels = [[_by_frame(*one, model) for one in zip(labels[0], counts, strict=True)]]
-    found = model._probe(items, labels, data.test, data.groups, "auto")
+    found = model._probe(items, labels, data.test, data.groups, "auto", rivals)
     return {
         task: (100 * one).round(2).to_dict() for task, one in zip(data.labels, found, strict=True)
     }
@@ -101,7 +123,7 @@ def report(cells: Sequence[Cell], finished: Finished) -> Report:
         variant, runs = getattr(cell, "variant", ""), finished.of(cell)
         found = [result["probes"] for result in runs if "probes" in result]
         if not found:
-            rows.append([variant, "diverged" if runs else markdown.MISSING, "", ""])
+            rows.append([variant, "diverged" if runs else markdown.MISSING])
             continue
         header = list(next(iter(found[0].values())))
         means = {
@@ -111,5 +133,6 @@ def report(cells: Sequence[Cell], finished: Finished) -> Report:
             means["**Mean**"] = np.mean(list(means.values()), axis=0).tolist()
         for task, scores in means.items():
             rows.append([", ".join(filter(None, (task, variant))), *(f"{s:.1f}" for s in scores)])
+    rows = [row + [""] * (1 + len(header) - len(row)) for row in rows]
     title = f"{TITLES[cells[0].scenario]}. Accuracy of a linear probe"
     return Report(markdown.table(title, ["Task", *header], rows))

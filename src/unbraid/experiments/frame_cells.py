@@ -35,7 +35,7 @@ class FrameCell(Cell):
         return self.repeats
 
     @property
-    def is_fast_only(self) -> bool:
+    def has_own_recipe(self) -> bool:
         return self.loss in (DEFAULT, CONTR)
 
     @property

@@ -8,16 +8,20 @@ from minigrid.wrappers import ImgObsWrapper
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecFrameStack
 from torch import Tensor, nn
 
 from unbraid.rl import PredictiveA2C
 
-ENVIRONMENTS = 8
+ENVIRONMENTS = 16
+VIEW = 3  # cells a side, so that the cue is out of sight when the agent must choose
+REMEMBERED = 8  # the latest views, which are all the memory that it has
+MOVES = 3  # turning either way, and going forward; the task needs no other action
 CODES = (11, 6, 3)  # a cell's kinds of object, colours and states
 
 
 class GridEncoder(BaseFeaturesExtractor):
-    """Two layers over the one-hot codes of the cells in view."""
+    """Two layers over the one-hot codes of the cells in the latest views."""
 
     def __init__(self, space: Any) -> None:
         super().__init__(space, 64)
@@ -38,12 +42,15 @@ def episodes(
     """The step at which each episode of a training run ended, and its return."""
 
     def environment() -> gymnasium.Env:
-        return gymnasium.wrappers.FlattenObservation(ImgObsWrapper(gymnasium.make(task)))
+        views = ImgObsWrapper(gymnasium.make(task, agent_view_size=VIEW, disable_env_checker=True))
+        views.action_space = gymnasium.spaces.Discrete(MOVES)
+        return gymnasium.wrappers.FlattenObservation(views)
 
     agent = PredictiveA2C(
         "MlpPolicy",
-        make_vec_env(environment, ENVIRONMENTS, seed),
+        VecFrameStack(make_vec_env(environment, ENVIRONMENTS, seed), REMEMBERED),
         preset=preset,
+        steps_ahead=None if preset == "paper" else REMEMBERED + 4,  # past what it has seen
         policy_kwargs={"features_extractor_class": GridEncoder, "net_arch": [64]},
         learning_rate=2e-3,
         use_rms_prop=False,

@@ -1,5 +1,6 @@
 """Results as Markdown."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
@@ -10,6 +11,7 @@ from unbraid.experiments.published import ROWS
 Columns = dict[str, tuple[Sequence[Cell], str, Sequence[float]]]
 
 MISSING = "not run"
+_RECIPES = {"paper": "Paper recipe", "alone": "Each loss alone", "fast": "Fast recipe"}
 METRICS = {"mcc": "MCC", "r2": "R²"}
 
 
@@ -50,20 +52,18 @@ def conditions(finished: Finished) -> str:
         return "No cell has been run.\n"
     seeds = sorted({cell.seed for cell in cells})
     limits = sorted({cell.steps for cell in cells if cell.steps})
-    text = f"{cells[0].recipe.capitalize()} recipe"
+    recipes = {cell.recipe for cell in cells}
+    text = next(words for recipe, words in _RECIPES.items() if recipe in recipes)
     text += f", cut to {' or '.join(map(str, limits))} steps" if limits else ""
-    text += f". Cells: {len(cells)}; seeds: {', '.join(map(str, seeds))}."
+    counts = Counter(cell.seed for cell in cells)
+    each = (f"{counts[seed]} under seed {seed}" for seed in seeds)
+    text += f". Runs: {', '.join(each)}."
     text += f" The slowest took {max(result['seconds'] for result in results):.0f} s"
     text += f" (threads: {max(result['threads'] for result in results)})"
     peaks = [result["peak_mb"] for result in results if result["peak_mb"]]
     text += f", and no process passed {max(peaks)} MB." if peaks else "."
-    if cells[0].recipe == "fast" and any(cell.loss in ("nce", "scl", "nwj") for cell in cells):
-        text += (
-            " Every loss starts from InfoNCE's subspace, turned by linear ICA, and is tempered on"
-            " close pairs. NCE has 100 noise samples a pair. SCL only polishes what InfoNCE has"
-            " trained for over half of the steps, with stretched"
-            " steps and a normalised gradient."
-        )
+    if any(cell.recipe == "fast" and cell.loss in ("nce", "scl", "nwj") for cell in cells):
+        text += " Every loss starts from InfoNCE's solution."
     if type(cells[0]) is not Cell:  # its data is not drawn
         return text + "\n"
-    return text + " The paper's sigmas are unpublished, so any comparison is indicative.\n"
+    return text + " Our sigmas, so only indicative.\n"

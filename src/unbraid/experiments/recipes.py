@@ -1,7 +1,8 @@
-"""The ways to train a cell: the estimator's fast recipe, or one loss alone as in Appendix C."""
+"""The ways to train a cell: the estimator's stages, or one loss alone, our way or Appendix C's."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ from unbraid.experiments.cells import DEFAULT, ORIGINAL_SCL, Cell
 from unbraid.ica import ContrastiveICA, _axes
 from unbraid.ica._encoders import build_encoders, choose_architecture
 from unbraid.losses import DeltaLoss
-from unbraid.losses._module import learned_contrast
-from unbraid.losses._steadying import STEADY
+from unbraid.metrics import mcc
 from unbraid.nn import Head
 from unbraid.training import (
     Adam,
     Optimiser,
+    Progress,
     Soap,
     Stage,
     Together,
@@ -31,12 +32,12 @@ from unbraid.training import (
 )
 
 PAIRS = 2**18  # for up to ten factors, and in proportion for more
-# Offsets vary by hundredths of a nat, so they take far more evidence than factors do.
-SETTLING_BATCH, SETTLING_STEPS, SETTLING_RATE = 2048, 4000, 1.5e-2
-SCL_SETTLING_STEPS = 8000  # its gradient is the noisiest
 
+CURVE_POINTS, CURVE_SAMPLES = 10, 10_000
 PAPER_RATE, PAPER_OFFSETS_RATE = 1e-4, 1e-2
-SPECTRAL_STEPS, SPECTRAL_BATCH, SPECTRAL_RATE = 3000, 512, 4e-3
+ALONE_STEPS, ALONE_BATCH, ALONE_RATE = 2500, 512, 8e-3  # for up to ten factors, and beta from 1
+LEVELS_PACE = 6  # c and the scales have several nats to go, and the encoder bends while they lag
+CLIPPED_AT = 8  # times the mean size of the embedding's gradient
 
 
 class Trained(NamedTuple):
@@ -44,10 +45,11 @@ class Trained(NamedTuple):
     embed: Callable[[np.ndarray], Tensor]  # from channels to what the criterion takes
     criterion: DeltaLoss
     steps: int
+    curve: Sequence[float] = ()  # the MCC on the way, which training does not see
 
 
 def train(cell: Cell, process: Process, mixing: Mixing, rng: np.random.Generator) -> Trained:
-    if cell.recipe == "fast" and cell.loss != ORIGINAL_SCL:
+    if cell.loss == DEFAULT or (cell.recipe == "fast" and cell.loss != ORIGINAL_SCL):
         return _with_the_estimator(cell, process, mixing, rng)
     return _with_one_loss(cell, process, mixing, rng)
 
@@ -59,8 +61,7 @@ def _with_the_estimator(
     if cell.loss != DEFAULT:
         model.set_params(loss=cell.loss, beta=cell.beta, offsets=cell.offsets)
     without = frozenset([cell.without] if cell.without else [])
-    count = PAIRS * max(10, cell.n_factors) // 10
-    halves = list(process.pairs(count, rng))
+    halves = list(process.pairs(_n_pairs(cell), rng))
     for at in (0, 1):  # each replaces its factors, to save memory
         halves[at] = mixing(halves[at]).astype(np.float32)
     model._fit_pairs(halves[0], halves[1], True, Watch(), without)
@@ -68,29 +69,18 @@ def _with_the_estimator(
     def embed(channels: np.ndarray) -> Tensor:
         return model._model.embed(Recordings(channels), np.arange(len(channels)))
 
-    criterion, steps = model._model.critic.criterion, model.n_steps_
-    if cell.maps_offsets:
-        settling = cell.steps or (SCL_SETTLING_STEPS if cell.loss == "scl" else SETTLING_STEPS)
-        batches = (np.concatenate(process.pairs(SETTLING_BATCH, rng)) for _ in range(settling))
-        _settle_offsets(criterion, (embed(mixing(s)) for s in batches), settling)
-        steps += settling
-    return Trained(model.transform, embed, criterion, steps)
-
-
-@plain_torch()
-def _settle_offsets(criterion: DeltaLoss, batches: Iterator[Tensor], steps: int) -> None:
-    """Train the criterion alone, with its own loss. A batch is first halves above second ones."""
-    loss = STEADY[criterion.loss]
-    losses = (loss(learned_contrast(criterion, *batch.chunk(2))) for batch in batches)
-    stage = Stage("offsets", steps, SETTLING_RATE, 1000, cool_down=0.8, tolerance=math.inf)
-    run_to_the_end(stage, criterion, Soap(criterion.parameters()), losses)
+    return Trained(model.transform, embed, model._model.critic.criterion, model.n_steps_)
 
 
 def run_to_the_end(
-    stage: Stage, model: nn.Module, optimiser: Optimiser, losses: Iterator[Tensor]
+    stage: Stage,
+    model: nn.Module,
+    optimiser: Optimiser,
+    losses: Iterator[Tensor],
+    watch: Watch | None = None,
 ) -> None:
     """With nothing held out, the loop's checks look only for divergence."""
-    Trainer(stage.steps).run(stage, model, optimiser, losses, lambda: (0, 0))
+    Trainer(stage.steps, watch).run(stage, model, optimiser, losses, lambda: (0, 0))
 
 
 class Setup(NamedTuple):
@@ -108,9 +98,11 @@ def paper_setup(cell: Cell, generator: torch.Generator) -> Setup:
     if cell.maps_offsets and cell.scenario == "simple-box":  # section 4.1: Z is the unit box
         encoder = nn.Sequential(encoder, nn.Sigmoid())
     device = choose_device("auto")
-    encoder, criterion = encoder.to(device), _criterion(cell, generator).to(device)
+    encoder, criterion = encoder.to(device), _paper_criterion(cell, generator).to(device)
     steps, batch_size = (300_000, 5120) if n <= 10 else (800_000, 4096)
-    stage = Stage("paper", cell.steps or steps, PAPER_RATE, 1000, warm_up=1, tolerance=math.inf)
+    steps, batch_size = cell.steps or steps, cell.batch_size or batch_size
+    every = max(1, steps // CURVE_POINTS)
+    stage = Stage("paper", steps, PAPER_RATE, every, warm_up=1, tolerance=math.inf)
     return Setup(encoder, criterion, paper_optimiser(encoder, criterion), stage, batch_size)
 
 
@@ -120,22 +112,60 @@ def paper_optimiser(encoder: nn.Module, criterion: DeltaLoss) -> Optimiser:
     return Together((Adam(others), 1), (Adam(offsets), PAPER_OFFSETS_RATE / PAPER_RATE))
 
 
-def _spectral_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) -> Setup:
-    """The fast encoder and optimiser, but no stage that would find the axes for the loss."""
+def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) -> Setup:
+    """The fast encoder and optimiser from random weights, with no stage that would help the loss.
+
+    ``channels`` is a sample, by which the input is whitened.
+    """
     n = cell.n_factors
     whiten = Head(n)
     whiten.follow_with(channels.mean(0), _axes.whitening(channels))
-    fast = build_encoders([choose_architecture("fast", [n], n)], (), generator)
-    encoder = nn.Sequential(whiten, *fast)
-    steps = cell.steps or SPECTRAL_STEPS
-    stage = Stage("spectral", steps, SPECTRAL_RATE, 1000, cool_down=0.6, tolerance=math.inf)
-    optimiser = Soap(encoder.parameters())
-    return Setup(encoder, _criterion(cell, generator), optimiser, stage, SPECTRAL_BATCH)
-
-
-def _criterion(cell: Cell, generator: torch.Generator) -> DeltaLoss:
+    (fast,) = build_encoders([choose_architecture("fast", [n], n)], (), generator)
+    nn.init.orthogonal_(fast.get_parameter("shortcut.weight"), 1, generator)
+    encoder = nn.Sequential(whiten, fast, *([ClippedGradient()] if cell.beta < 1 else []))
     if cell.loss == ORIGINAL_SCL:
-        return DeltaLoss(cell.n_factors, "scl", offsets="none", similarity="dot")
+        criterion = _original_scl(n)
+    else:
+        options = {"offsets": cell.offsets, "steady": cell.without != "steadying"}
+        criterion = DeltaLoss(
+            n, cell.loss, beta=cell.beta, learn_scale=True, generator=generator, **options
+        )
+        # So wide at first that unrelated rows are a nat or two apart.
+        nn.init.constant_(criterion.get_parameter("log_scale"), math.log(3 / n) / cell.beta - 0.7)
+    named = dict(criterion.named_parameters())
+    levels = [named.pop(name) for name in ("c", "log_scale") if name in named]
+    optimiser = Together(
+        (Soap(encoder.parameters()), 1),
+        (Soap(named.values(), rotate=False), 1),
+        (Soap(levels, rotate=False), LEVELS_PACE),
+    )
+    more = 1 / min(1, cell.beta)  # under 1, the loss has many shallow minima
+    steps = cell.steps or round(ALONE_STEPS * max(1, n / 10) * more)
+    rate = ALONE_RATE * min(1, 10 / n) ** 0.5 * more
+    stage = Stage("alone", steps, rate, 1000, cool_down=0.6, tolerance=math.inf)
+    return Setup(encoder, criterion, optimiser, stage, ALONE_BATCH)
+
+
+class ClippedGradient(nn.Module):
+    """Passes values on as they are. For beta under 1, whose slope is infinite at a tie."""
+
+    def forward(self, z: Tensor) -> Tensor:
+        def clipped(gradient: Tensor) -> Tensor:
+            most = CLIPPED_AT * gradient.abs().mean()
+            return gradient.clamp(-most, most)
+
+        if z.requires_grad:
+            z.register_hook(clipped)
+        return z
+
+
+def _original_scl(n_factors: int) -> DeltaLoss:
+    return DeltaLoss(n_factors, "scl", offsets="none", similarity="dot")
+
+
+def _paper_criterion(cell: Cell, generator: torch.Generator) -> DeltaLoss:
+    if cell.loss == ORIGINAL_SCL:
+        return _original_scl(cell.n_factors)
     return DeltaLoss(
         cell.n_factors,
         cell.loss,
@@ -150,28 +180,49 @@ def _criterion(cell: Cell, generator: torch.Generator) -> DeltaLoss:
 def _with_one_loss(
     cell: Cell, process: Process, mixing: Mixing, rng: np.random.Generator
 ) -> Trained:
-    """Fresh pairs for every step, and the last state whatever it scores."""
+    """From the first step to the last, which is kept whatever it scores."""
     generator = torch.Generator().manual_seed(cell.seed)
     if cell.recipe == "paper":
         setup = paper_setup(cell, generator)
+        batches = (_mixed_pairs(process, mixing, setup.batch_size, rng) for _ in count())
     else:
-        setup = _spectral_setup(cell, mixing(process.sample(10_000, rng)), generator)
-    encoder, criterion, device = (
-        setup.encoder,
-        setup.criterion,
-        next(setup.encoder.parameters()).device,
-    )
+        drawn = min(2 * _n_pairs(cell), (cell.steps or ALONE_STEPS) * ALONE_BATCH)
+        pairs = _mixed_pairs(process, mixing, drawn, rng)
+        setup = alone_setup(cell, pairs[0, :20_000].astype(np.float64), generator)
+        batches = (pairs[:, rng.integers(drawn, size=setup.batch_size)] for _ in count())
+    encoder, criterion = setup.encoder, setup.criterion
+    device = next(encoder.parameters()).device
+    codes = (encoder(sent(np.concatenate(batch), device)) for batch in batches)
+    both, curve = nn.ModuleList([encoder, criterion]), []
 
-    def losses() -> Iterator[Tensor]:
-        while True:
-            channels = mixing(np.concatenate(process.pairs(setup.batch_size, rng)))
-            yield criterion(*encoder(sent(channels.astype(np.float32), device)).chunk(2))
+    @torch.no_grad()
+    def note_score(progress: Progress) -> None:
+        true = process.sample(CURVE_SAMPLES, cell.seed)
+        found = encoder.eval()(sent(mixing(true).astype(np.float32), device)).cpu().numpy()
+        encoder.train()
+        if progress.step and np.isfinite(found).all():
+            curve.append(round(100 * mcc(true, found), 3))
 
-    both = nn.ModuleList([encoder, criterion])
-    run_to_the_end(setup.stage, both, setup.optimiser, losses())
-    both.cpu().eval().requires_grad_(False)
+    watch = Watch(note_score if cell.recipe == "paper" else None)
+    losses = (criterion(*z.chunk(2)) for z in codes)
+    run_to_the_end(setup.stage, both, setup.optimiser, losses, watch)
+    encoder.cpu().eval().requires_grad_(False)
 
     def embed(channels: np.ndarray) -> Tensor:
         return encoder(torch.from_numpy(channels).float())
 
-    return Trained(lambda channels: embed(channels).numpy(), embed, criterion, setup.stage.steps)
+    return Trained(lambda x: embed(x).numpy(), embed, criterion.cpu(), setup.stage.steps, curve)
+
+
+def _n_pairs(cell: Cell) -> int:
+    return PAIRS * max(10, cell.n_factors) // 10
+
+
+def _mixed_pairs(
+    process: Process, mixing: Mixing, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Of shape (2, size, channels)."""
+    pairs = np.empty((2, size, process.space.n_factors), np.float32)
+    for start in range(0, size, PAIRS):
+        pairs[:, start : start + PAIRS] = mixing(process.pairs(min(PAIRS, size - start), rng))
+    return pairs

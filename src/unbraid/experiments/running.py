@@ -11,12 +11,12 @@ import torch
 from unbraid._errors import DivergenceError
 from unbraid._version import __version__
 from unbraid.datasets import Mixing, Process, scenario
-from unbraid.experiments import cpc_minigrid, cpc_probes
+from unbraid.experiments import cpc_minigrid, cpc_probes, settling
 from unbraid.experiments.cells import Cell, Result
 from unbraid.experiments.frame_cells import FrameCell
 from unbraid.experiments.frame_running import run_on_frames
 from unbraid.experiments.offsets import ClosedForms, grid
-from unbraid.experiments.recipes import Trained, train
+from unbraid.experiments.recipes import CURVE_POINTS, Trained, train
 from unbraid.metrics import mcc, r2
 
 SCORED_SAMPLES = 10_000
@@ -48,7 +48,11 @@ def _run_on_planted(cell: Cell) -> Result:
     mixing_rng, training_rng, scoring_rng = np.random.default_rng(cell.seed).spawn(3)
     process = scenario(cell.scenario, cell.n_factors, beta=cell.beta, sigma=cell.sigma)
     mixing = Mixing(cell.n_factors, random_state=mixing_rng)
-    return _score(cell, train(cell, process, mixing, training_rng), process, mixing, scoring_rng)
+    trained = train(cell, process, mixing, training_rng)
+    if cell.maps_offsets and cell.recipe != "paper":
+        steps = cell.steps or settling.STEPS
+        trained = settling.settled(trained, process, mixing, steps, training_rng)
+    return _score(cell, trained, process, mixing, scoring_rng)
 
 
 def _score(
@@ -63,6 +67,8 @@ def _score(
         "r2": round(100 * r2(s, factors), 3),
         "steps": trained.steps,
     }
+    if trained.curve:
+        result["curve"] = list(trained.curve)[-CURVE_POINTS:]
     if cell.maps_offsets:
         exact, pixels = ClosedForms(cell), grid(cell, MAP_SIZE).reshape(-1, 2)
         for name, points in (("alpha", s), ("alpha_tilde", s_tilde)):

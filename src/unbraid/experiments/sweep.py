@@ -25,12 +25,18 @@ def planned(
 ) -> list[Cell]:
     source = source or Source()
     cells = [cell for cell in experiment.plan() if source.lacks not in cell.tags]
-    if recipe == "paper":
-        if any(cell.without for cell in cells):
-            raise InputError("The ablation is of the fast recipe. Leave --recipe out.")
-        cells = [cell for cell in cells if not cell.is_fast_only]
+    if recipe not in experiment.recipes:
+        raise InputError(
+            f"This experiment is of the {' or '.join(experiment.recipes)} recipe. "
+            "Leave --recipe out."
+        )
+    cells = [
+        cell if cell.has_own_recipe else replace(cell, recipe=recipe)
+        for cell in cells
+        if recipe != "paper" or cell.recipe == "paper" or not cell.has_own_recipe
+    ]
     return [
-        replace(cell, recipe=recipe, steps=steps or cell.steps, seed=seed, source=source)
+        replace(cell, steps=steps or cell.steps, seed=seed, source=source)
         for cell in cells
         for seed in range(seeds or cell.usual_seeds)
     ]

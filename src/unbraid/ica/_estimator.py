@@ -266,7 +266,10 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         tags.input_tags.allow_nan = self.missing == "gap"
         return tags
 
-    def _fit_in_time(self, X: Any, lengths: Any, watch: Watch, weights: Any = None) -> Self:
+    def _fit_in_time(
+        self, X: Any, lengths: Any, watch: Watch, weights: Any = None, without: Collection[str] = ()
+    ) -> Self:
+        """``without`` names parts of the recipe to leave out, for the ablation."""
         if len(own_encoders(self.encoder)) == 2:
             raise InputError("Two encoders are for two modalities. Give one, or use fit_pairs.")
         # The channels are noted on a stand-in, so that a refit that fails changes nothing.
@@ -275,7 +278,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         data = _data_checks.weighted(data, weights)
         frames = channels.frame_shape_ is not None
         params = self.get_params(deep=False) | ({"missing": "gap"} if gaps else {})
-        settings = check_settings(params, data.period, frames=frames)
+        settings = check_settings(params, data.period, frames=frames, without=without)
         with small_operations(settings.has_small_steps and not frames):
             result = fit_in_time(settings, data, self._environment(watch))
         self._take_over(result, [channels], data.period)
@@ -285,7 +288,6 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
     def _fit_pairs(
         self, X: Any, X_tilde: Any, shared: object, watch: Watch, without: Collection[str] = ()
     ) -> Self:
-        """``without`` names parts of the recipe to leave out, for the ablation."""
         settings = check_settings(self.get_params(deep=False), paired=True, without=without)
         is_shared = _modalities.is_shared(shared, X, X_tilde, len(own_encoders(self.encoder)))
         channels = [type(self)() for _ in range(1 if is_shared else 2)]

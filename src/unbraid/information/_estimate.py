@@ -128,10 +128,10 @@ def mutual_information(
             "are then not independent, so the error bar is too small and shared drift can pass "
             "for information. Record for longer, or take differences."
         )
-    parts, originals = [], None if in_blocks else _folds.copies(np.hstack([x, y]))
-    if originals is not None and originals.max() < 0.9 * len(x):
+    parts, originals = [], _folds.copies(np.hstack([x, y]))
+    if originals is not None and (n_distinct := len(np.unique(originals))) < 0.9 * len(x):
         _warn(
-            f"Only {originals.max() + 1:,} of the {len(x):,} rows are distinct. Copies are kept in "
+            f"Only {n_distinct:,} of the {len(x):,} rows are distinct. Copies are kept in "
             "one half, and add nothing. If a join or a resampling made them, leave them out."
         )
     for fold in _folds.folds(len(x), in_blocks, memory, rng, originals):

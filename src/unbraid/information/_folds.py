@@ -1,6 +1,7 @@
 """Which rows train, stop and score; and the error of a mean over rows that may be dependent."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ STOPPING_SHARE = 0.15
 MOST_TRAINED, MOST_STOPPING, MOST_SCORED = 2**17, 4096, 2**15  # rows of a half
 _MEMORY_CELLS = 2**23
 _FEWEST_DISTINCT = 50  # rows; fewer are the values of a discrete variable
+_RARE = 0.05  # of the repeats; if chance explains fewer, they are copies
 
 
 class Fold(NamedTuple):
@@ -37,13 +39,22 @@ def memory(table: np.ndarray) -> int:
 
 
 def copies(table: np.ndarray) -> np.ndarray | None:
-    """For each row, the number of the distinct row that it is a copy of, as after a join. None if
-    none repeats, or if rows repeat by chance, as those of discrete columns do."""
-    distinct, numbers = np.unique(table, axis=0, return_inverse=True)
+    """For each row, the first row that it is a copy of, as after a join. None if none repeats, or
+    if rows can repeat by chance, as those of a few discrete columns do."""
+    distinct, firsts, numbers = np.unique(table, axis=0, return_index=True, return_inverse=True)
     if not _FEWEST_DISTINCT <= len(distinct) < len(table):
         return None
-    fine = (len(np.unique(column)) for column in distinct.T if (column % 1).any())
-    return numbers.ravel() if max(fine, default=0) > 0.9 * len(distinct) else None
+    counts = [np.unique(column, return_counts=True)[1] for column in distinct.T]
+    is_fractional = (distinct % 1 != 0).any(0)
+    # Two labels may well go together every time, however many values they have.
+    are_labels = not is_fractional.any() and sum(len(one) > 2 for one in counts) <= 2
+    # How many others would equal a row, if the columns were independent.
+    by_chance = len(table) * np.prod([np.square(one / len(distinct)).sum() for one in counts])
+    has_own_values = any(len(one) > 0.9 * len(distinct) for one in compress(counts, is_fractional))
+    are_copies = has_own_values or (
+        not are_labels and by_chance < _RARE * (len(table) / len(distinct) - 1)
+    )
+    return firsts[numbers.ravel()] if are_copies else None
 
 
 def folds(
@@ -54,16 +65,15 @@ def folds(
     originals: np.ndarray | None = None,
 ) -> Iterator[Fold]:
     """Two. Of a time series, no training or stopping row is within ``gap`` of a scored one, as far
-    as that leaves half of each block. Otherwise, rows with the same original stay together."""
+    as that leaves half of each block. A copy of a row goes wherever its original does."""
     rows = np.arange(n_rows)
     originals = rows if originals is None else originals
-    blocks = (
-        rows * BLOCKS // n_rows if in_blocks else rng.permutation(originals.max() + 1)[originals]
-    )
-    inner = np.ones(n_rows, dtype=bool)
+    places = np.unique(originals, return_inverse=True)[1]  # among the distinct rows, in their order
+    count, inner = places.max() + 1, np.ones(n_rows, dtype=bool)
+    blocks = places * BLOCKS // count if in_blocks else rng.permutation(count)[places]
     if in_blocks:
-        gap = min(gap, n_rows // BLOCKS // 4)
-        before, after = (blocks[(rows + shift).clip(0, n_rows - 1)] for shift in (-gap, gap))
+        gap = min(gap, count // BLOCKS // 4)
+        before, after = ((places + one).clip(0, count - 1) * BLOCKS // count for one in (-gap, gap))
         inner = before == after
 
     def some(chosen: np.ndarray, most: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from unbraid.losses._contrast import (
     name_if_half,
 )
 from unbraid.losses._equations import EQUATIONS, reduced
+from unbraid.losses._steadying import from_scratch
 from unbraid.nn import OffsetNetwork
 
 OFFSETS = ("learned", "constant", "none")
@@ -42,6 +43,10 @@ class DeltaLoss(nn.Module):
         over each batch.
     learn_scale : bool
         Multiply each axis by a learned scale inside d.
+    steady : bool
+        Add what the loss needs to train an encoder from random weights in a few thousand small
+        batches. δ-SCL does not do so without. The value is then no longer that of the paper's
+        equation; docs/losses.md says what changes. Only for a distance, and ``reduction="mean"``.
     gather : bool
         Under ``torch.distributed``, take the batches of all ranks as one: negatives come from all,
         with gradients, and the offsets are centred over all. Every rank gets that batch's loss, and
@@ -66,7 +71,7 @@ class DeltaLoss(nn.Module):
     (torch.Size([64, 3]), torch.Size([]))
     """
 
-    gather, reduction = False, "mean"  # for modules that were pickled without them
+    gather, steady, reduction = False, False, "mean"  # for modules that were pickled without them
 
     def __init__(
         self,
@@ -80,6 +85,7 @@ class DeltaLoss(nn.Module):
         similarity: str = "distance",
         temperature: Temperature = 1.0,
         reduction: str = "mean",
+        steady: bool = False,
         gather: bool = False,
         generator: torch.Generator | None = None,
     ) -> None:
@@ -92,7 +98,12 @@ class DeltaLoss(nn.Module):
         self.similarity = check_choice("similarity", similarity, SIMILARITIES)
         self.temperature = check_temperature(temperature)
         self.reduction = check_choice("reduction", reduction, REDUCTIONS)
-        self.gather = gather
+        self.gather, self.steady = gather, steady
+        if steady and (similarity, reduction) != ("distance", "mean"):
+            raise InputError(
+                "steady=True judges a batch as a whole, by its distances. Leave similarity and "
+                "reduction at their defaults, or leave steady out."
+            )
         learned, cancels = offsets == "learned", loss == "infonce"
         self.alpha_tilde = OffsetNetwork(n_components, generator) if learned else None
         self.alpha = OffsetNetwork(n_components, generator) if learned and not cancels else None
@@ -102,7 +113,7 @@ class DeltaLoss(nn.Module):
     def forward(self, z: Tensor, z_tilde: Tensor, negatives: Tensor | None = None) -> Tensor:
         """The loss of B pairs, each half (B, n); against ``negatives`` (M, n) if they are given."""
         if not (self.gather and _ranks.has_world()):
-            return reduced(self.loss, learned_contrast(self, z, z_tilde, negatives), self.reduction)
+            return self._loss_of(learned_contrast(self, z, z_tilde, negatives))
         check_batch(z, z_tilde, z.detach())
         passed = None if negatives is None else name_if_half(negatives, z, z_tilde)
         z, z_tilde = _ranks.gathered(torch.cat([z, z_tilde], dim=1)).chunk(2, dim=1)
@@ -111,7 +122,12 @@ class DeltaLoss(nn.Module):
         elif passed is not None:
             negatives = _ranks.gathered(passed)
         delta = learned_contrast(self, z, z_tilde, negatives)
-        return reduced(self.loss, delta._replace(on_all_ranks=True), self.reduction)
+        return self._loss_of(delta._replace(on_all_ranks=True))
+
+    def _loss_of(self, delta: Contrast) -> Tensor:
+        if self.steady:
+            return from_scratch(self.loss, delta, learns_c=self.c is not None)
+        return reduced(self.loss, delta, self.reduction)
 
     def extra_repr(self) -> str:
         return f"{self.n_components}, {self.loss!r}, beta={self.beta}, offsets={self.offsets!r}"

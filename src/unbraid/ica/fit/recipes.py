@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from unbraid.ica.fit.settings import LINEAR, Method
 from unbraid.ica.fit.stages import axes, denoise, denoise_start, subspace
+from unbraid.ica.fit.stages.likelihood import make_room_for_likelihood, polish_by_likelihood
 from unbraid.ica.fit.stages.linear import solve_linear
 from unbraid.ica.fit.stages.spare import fill_spare_columns
 from unbraid.ica.fit.stages.start import build, start
@@ -26,8 +27,9 @@ def _unless_kept_linear(*recipe: Callable[[State], State]) -> Callable[[State], 
 
 _ENDING: Recipe = fill_spare_columns, axes.settle_criterion
 _AFTER_THE_START: Recipe = (
+    make_room_for_likelihood,
     subspace.find_subspace,
-    _unless_kept_linear(axes.train_axes, axes.polish, axes.mend_axes),
+    _unless_kept_linear(axes.train_axes, axes.polish, axes.mend_axes, polish_by_likelihood),
     *_ENDING,
     axes.turn_round_axes,
 )

@@ -23,6 +23,9 @@ NARROWEST_POWER = 20  # that is tried unasked
 # Power must hold this many times the bits of the levels at its width. It has 11 times or more where
 # loudness is the factor, and under 2.5 times on the other recordings of the benchmark.
 POWER_GAIN = 4.0
+# On noiseless rows, all channels' bits about themselves must rise too. They do by 1.6 for the
+# motion of a wrist, and by 1.05 for walks behind a mixing.
+NOISELESS_GAIN = 1.25
 # Fewer bits are chance: these, and so many over the number of independent held-out pairs.
 FEWEST_BITS, CHANCE_BITS = 0.1, 20.0
 # The median channel's share of variance that is new in each row. Walks under 10% of sensor noise
@@ -115,6 +118,9 @@ class _Scanner:
     def shows_power(self, width: int) -> bool:
         """At one width, for the phase of a rhythm gives unsmoothed levels many bits."""
         power, levels = self.bits("power", width), self.bits("levels", width)
+        # Without noise, the size of a walk's steps shows where it is, which its levels do already.
+        if self.noise_share() < NOISELESS and power.own < NOISELESS_GAIN * levels.own:
+            return False
         measure = "shared" if power.shared > power.chance else "own"
         return getattr(power, measure) > POWER_GAIN * max(getattr(levels, measure), levels.chance)
 

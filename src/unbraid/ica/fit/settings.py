@@ -20,13 +20,20 @@ FEATURES = ("auto", "levels", "counts", "power")
 # The parts of the recipe that the ablation can take out.
 PARTS = (
     "straightening",
+    "likelihood",
     "stretching",
     "neighbourhoods",
     "tempering",
     "alignment",
+    "mending",
     "soap",
     "cool-down",
     "steadying",
+    "dropout",
+    "decoder",
+    "plainness",
+    "seeing",
+    "unfolding",
 )
 UNSMOOTHED, ANY_WIDTH = (1, 1), (1, LONGEST_WINDOW)
 

@@ -101,6 +101,10 @@ class State:
         """Of each encoder."""
         return [traits_of(one) for one in self.architectures]
 
+    @property
+    def is_straightened(self) -> bool:
+        return len(self.sides[0].steps.maps) > 1
+
     def left(self, tunings: int) -> int:
         """The steps that remain, less those that so many tunings of the criterion will take."""
         return self.trainer.total - self.trainer.step - tunings * self.tuning_steps

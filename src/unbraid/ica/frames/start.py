@@ -25,6 +25,8 @@ def start_on_frames(state: State) -> State:
     encoder = cast(KeypointEncoder, state.encoders[0])
     if encoder.top is not None:
         return _unfolded(state, encoder)
+    if "plainness" in state.settings.without:
+        return start(state)
     encoder.start_plain()
     state = start(state)
     state.objective.prefers_plain = True
@@ -50,12 +52,15 @@ def _unfolded(state: State, encoder: KeypointEncoder) -> State:
         encoder.follow_with(head.T @ head.new_tensor(slowest.copy()))
         return start(state)
 
-    encoder.widen(n_components + SPARE_COLUMNS, state.generator)
-    state = with_new_critic(state, n_components + SPARE_COLUMNS)
+    width = n_components + SPARE_COLUMNS * ("seeing" not in state.settings.without)
+    encoder.widen(width, state.generator)
+    state = with_new_critic(state, width)
     tune_criterion(state, "start")
     see(state, WIDE_SHARE)
     state = keep_slowest(state)
     see(state, NARROW_SHARE)
+    if "unfolding" in state.settings.without:  # its steps go to the later stages
+        return state
     stage = replace(stage, name="unfolding", steps=int(UNFOLDING_SHARE * steps))
     stage = replace(stage, tolerance=LOST_FACTOR, patience=math.inf)
     evaluate = partial(objective.evaluate_as_gaussian, state.critic)

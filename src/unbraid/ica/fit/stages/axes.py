@@ -44,7 +44,7 @@ def polish(state: State) -> State:
 def mend_axes(state: State) -> State:
     """A wrong exponent can hold two axes at an angle, which only a good embedding shows."""
     settings, critic = state.settings, state.critic
-    is_fixed = settings.loss == "scl" or critic.box or "alignment" in settings.without
+    is_fixed = settings.loss == "scl" or critic.box or settings.without & {"alignment", "mending"}
     if is_fixed or _stays_plain(state):
         return state
     if agreed(_axes.is_misaligned(*state.objective.halves(critic))):

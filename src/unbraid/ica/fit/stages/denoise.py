@@ -97,7 +97,9 @@ def _losses(state: State, pulls: Sequence[Pull]) -> Iterator[Tensor]:
     n_groups = GROUPS if size >= GROUPS * SMALLEST_GROUP else 1
     targets = _targets(state)
     n_channels = len(side.steps.scaling.mean) // side.steps.per_channel
-    masks = sent(_dropout_masks(2 * size, n_channels), objective.device)
+    drops = n_channels > 1 and "dropout" not in state.settings.without
+    masks = sent(_dropout_masks(2 * size * n_channels, DROPOUT * drops), objective.device)
+    weight = DECODER_WEIGHT * ("decoder" not in state.settings.without)
 
     def loss_of(batch: Batch) -> Tensor:
         rows = np.concatenate(batch)
@@ -117,7 +119,7 @@ def _losses(state: State, pulls: Sequence[Pull]) -> Iterator[Tensor]:
         errors = (state.decoder(codes[: len(target)]) - target).view(n_groups, size // n_groups, -1)
         # Nor need the decoder rebuild what stays the same throughout a stretch.
         error = (errors - errors.mean(1, keepdim=True)).square().mean()
-        return contrastive + DECODER_WEIGHT * error + sum(one(lines[: len(z)], z) for one in pulls)
+        return contrastive + weight * error + sum(one(lines[: len(z)], z) for one in pulls)
 
     while True:
         yield loss_of(
@@ -125,11 +127,10 @@ def _losses(state: State, pulls: Sequence[Pull]) -> Iterator[Tensor]:
         )
 
 
-def _dropout_masks(n_rows: int, n_channels: int) -> np.ndarray:
+def _dropout_masks(size: int, share: float) -> np.ndarray:
     """One long mask, of which each batch takes a random stretch. For a thousand channels, drawing
-    a new one would take a fifth of a step. A lone channel is never dropped."""
-    share = DROPOUT * (n_channels > 1)
-    draws = np.random.default_rng(0).random(n_rows * n_channels + _DIFFERENT_MASKS, np.float32)
+    a new one would take a fifth of a step."""
+    draws = np.random.default_rng(0).random(size + _DIFFERENT_MASKS, np.float32)
     return (draws >= share) / np.float32(1 - share)
 
 

@@ -107,6 +107,8 @@ class _LayerSearch:
                 self._fit_last_layer(trainer, stage, math.ceil(tries_left / 2))
             except DivergenceError:  # the fit can go on with the layers that it has
                 break
+            if best is None and self._idle_units()[0].all():
+                break  # the mixing is smooth, and the encoder undoes it better by itself
             bits = self._information()
             if bits < best_bits + WORTH_A_LAYER:
                 break
@@ -144,8 +146,8 @@ class _LayerSearch:
         self.network.load_state_dict(best)
 
     @torch.no_grad()
-    def _redraw_idle_units(self) -> bool:
-        """Turn the last layer's units without a fold at random, unless all have one or none has."""
+    def _idle_units(self) -> tuple[Tensor, Tensor]:
+        """Which of the last layer's units have found no fold; and all their axes, on the sample."""
         *earlier, layer = self.network.layers
         assert isinstance(layer, Bends)
         points = self.inputs(self.objective.sample.first)
@@ -154,7 +156,13 @@ class _LayerSearch:
         axes = layer.axes(points)
         corners = (layer.log_rounding / 2).exp() / axes.std(0)
         idle = (corners > WIDEST_CORNER) | (layer.angle.abs() < SMALLEST_ANGLE)
-        idle = agreed(idle.cpu()).to(axes.device)
+        return agreed(idle.cpu()).to(axes.device), axes
+
+    @torch.no_grad()
+    def _redraw_idle_units(self) -> bool:
+        """Turn the last layer's units without a fold at random, unless all have one or none has."""
+        (idle, axes), layer = self._idle_units(), self.network.layers[-1]
+        assert isinstance(layer, Bends)
         if idle.all() or not idle.any():
             return False
         values = axes[:, idle].cpu().double().numpy()

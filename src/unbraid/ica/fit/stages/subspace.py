@@ -77,8 +77,7 @@ def _regularised(state: State, share: float, cool_down: float) -> tuple[Stage, O
 def _kept_linear(state: State) -> State:
     state.trainer.total = state.trainer.step + state.tuning_steps
     turn(state, state.settings.loss)
-    is_straightened = len(state.sides[0].steps.maps) > 1
-    return replace(state, is_linear=not is_straightened, is_final=True)
+    return replace(state, is_linear=not state.is_straightened, is_final=True)
 
 
 def _overfits(outcome: Outcome) -> bool:

@@ -1,0 +1,135 @@
+"""With many factors, polishing the encoder on the likelihood of the steps.
+
+Negatives show how an embedding squeezes its space only if some are near, and among twenty factors
+none is. A likelihood has the encoder's Jacobian determinant for that. As in a free-form flow
+(Draxler et al. 2024), a decoder stands in for the inverse Jacobian, so the gradient of the log
+determinant costs one more pass through each network.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unbraid._errors import DivergenceError
+from unbraid._ranks import agree_on
+from unbraid.data import uniform_batches
+from unbraid.ica.fit.stages.axes import turn
+from unbraid.ica.fit.stages.start import starts_linear
+from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
+from unbraid.ica.fit.state import State
+from unbraid.nn import FastEncoder
+from unbraid.training import Soap, Stage, Together
+
+PAIRS_PER_FACTOR = 1000
+# Inputs for each factor. With none to spare, training falls back to a linear map, which the
+# decoder inverts exactly.
+REDUNDANCY = 1.5
+STEPS, RATE = 2500, 8e-3  # for twenty factors; both fall with the square root of their number
+SHARE = 0.5  # of `max_steps`, if that is given
+DECODER_SHARE, DECODER_PACE = 0.12, 2  # its steps alone beforehand, and its rate
+REBUILDING = 2.0  # the weight of the decoder's squared error in each whitened input
+
+
+def make_room_for_likelihood(state: State) -> State:
+    """The contrastive stages need then only get near the solution."""
+    if _suits(state):
+        left, is_given = state.left(0), state.settings.max_steps is not None
+        steps = (1 - SHARE) * left if is_given else min(left, STEPS * _pace(state))
+        state.trainer.total = state.trainer.step + int(steps)
+    return state
+
+
+def polish_by_likelihood(state: State) -> State:
+    """It is undone unless it gains held-out bits."""
+    if not _suits(state):
+        return state
+    objective, critic, trainer = state.objective, state.critic, state.trainer
+    more = round(STEPS * _pace(state)) + state.tuning_steps
+    trainer.total = state.settings.max_steps or trainer.step + more
+    steps, start = state.left(1), deepcopy(critic.state_dict())
+    decoder, first = _linear_decoder(state), int(DECODER_SHARE * steps)
+    both = nn.ModuleList([critic, decoder])
+    evaluate = partial(objective.evaluate_as_gaussian, critic)
+    stage = Stage("likelihood", first, RATE * _pace(state), 500, tolerance=math.inf)
+    of_decoder = (Soap(decoder.parameters()), DECODER_PACE)
+    with suppress(DivergenceError):
+        trainer.run(stage, both, Together(of_decoder), _losses(state, decoder, False), evaluate)
+        optimiser = Together((Soap(critic.encoders.parameters()), 1), of_decoder)
+        stage = replace(stage, steps=steps - first, cool_down=0.6)
+        outcome = trainer.run(stage, both, optimiser, _losses(state, decoder, True), evaluate)
+        if outcome.last.bits > outcome.first.bits:
+            turn(state, state.settings.loss)
+            return state
+    critic.load_state_dict(start)
+    critic.zero_grad()
+    return state
+
+
+def _suits(state: State) -> bool:
+    """Many factors with small steps, unless a loss or a box was asked for, or a straightener has
+    done this work."""
+    settings, objective, count = state.settings, state.objective, state.settings.n_components
+    is_wanted = settings.loss == "infonce" and "likelihood" not in settings.without
+    is_able = state.critic.shared and starts_linear(state)
+    has_data = (
+        len(objective.training) >= PAIRS_PER_FACTOR * count
+        and objective.sides[0].width >= REDUNDANCY * count
+    )
+    is_needed = count >= FEWEST_FACTORS and objective.close and not state.is_straightened
+    return is_wanted and is_able and has_data and is_needed and not settings.box
+
+
+def _pace(state: State) -> float:
+    return (20 / state.settings.n_components) ** 0.5
+
+
+def _linear_decoder(state: State) -> nn.Module:
+    """From the embedding to the encoder's input. It starts as their regression."""
+    objective, n_components = state.objective, state.settings.n_components
+    inputs, rows = objective.sides[0], objective.sample.first
+    width = max(inputs.width, 2 * n_components)
+    decoder = FastEncoder(n_components, inputs.width, width, 2 * width, 2, state.generator)
+    codes, lines = state.critic.embed(inputs, rows, 0).cpu().numpy(), inputs(rows).cpu().numpy()
+    decoder.shortcut.weight.detach().copy_(torch.from_numpy(np.linalg.lstsq(codes, lines)[0].T))
+    agree_on(decoder.to(objective.device))
+    return decoder
+
+
+def _losses(state: State, decoder: nn.Module, with_encoder: bool) -> Iterator[Tensor]:
+    objective, encode = state.objective, partial(state.critic.train(), side=0)
+    for batch in uniform_batches(objective.training, objective.batch_size, objective.rng):
+        lines = objective.sides[0](np.concatenate(batch))
+        with torch.set_grad_enabled(with_encoder):
+            z, z_tilde = encode(lines).chunk(2)
+        rebuilt, first = decoder(z), lines[: len(z)]
+        error = REBUILDING * (rebuilt - first).square().sum(1).mean()
+        if not with_encoder:
+            yield error
+            continue
+        steps = z_tilde - z
+        with torch.no_grad():
+            # Another pair's step is one of the same distribution that knows nothing of this place.
+            probes = steps.roll(1, 0)
+            moved = first + decoder(z + probes) - rebuilt
+            spread = probes.T @ probes / len(z)
+            ridge = 1e-4 * spread.diagonal().diag() + 1e-12 * torch.eye(len(spread)).to(spread)
+            precision = torch.linalg.inv_ex(spread + ridge).inverse
+        # Minus the Gaussian log density of the steps; and a term with the gradient of the log
+        # determinant, which is trace(inverse Jacobian @ change in the Jacobian).
+        echoes = encode(moved) - z
+        surprise = _mean_product(steps, precision, steps) / 2
+        log_volume = _mean_product(probes, precision, echoes)
+        # Without this, the encoder would gain volume along the decoder's errors.
+        mismatch = _mean_product(echoes - probes, precision, echoes - probes) / 2
+        yield surprise - log_volume + mismatch + error
+
+
+def _mean_product(left: Tensor, matrix: Tensor, right: Tensor) -> Tensor:
+    return (left @ matrix * right).sum(1).mean()
