@@ -3,8 +3,9 @@
     python benchmarks/recovery.py [--only laplace] [--seeds 3] [--loss nce]
 
 Ten factors and 135,000 rows behind the paper's mixing, or 200,000 rows of so many factors behind
-a smooth or a saturating one, as in --only smooth-20,saturating-100. The estimator is told only the number
-of factors, and is scored on 10,000 later rows. Each seed draws new walks and a new mixing.
+a smooth or a saturating one, as in --only smooth-20,saturating-100.
+The estimator is told only the number of factors, and is scored on 10,000 later rows. Each seed
+draws new walks and a new mixing.
 """
 
 import argparse

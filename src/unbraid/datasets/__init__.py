@@ -1,6 +1,12 @@
-"""The data of Matthes et al. 2023: planted factors and their mixing (Eq. 1), and images."""
+"""Real recordings to try, and the data of Matthes et al. 2023: planted factors and images."""
 
 from unbraid.datasets._distances import PowerDistance
+from unbraid.datasets._examples import (
+    fetch_alanine,
+    fetch_fetal_ecg,
+    fetch_head_direction,
+    fetch_pump,
+)
 from unbraid.datasets._kitti import fetch_kitti_masks, load_kitti_masks
 from unbraid.datasets._mixing import Mixing
 from unbraid.datasets._process import Process
@@ -17,7 +23,11 @@ __all__ = [
     "PowerDistance",
     "Process",
     "fetch_3dident",
+    "fetch_alanine",
+    "fetch_fetal_ecg",
+    "fetch_head_direction",
     "fetch_kitti_masks",
+    "fetch_pump",
     "load_3dident",
     "load_kitti_masks",
     "make_3dident_stand_in",

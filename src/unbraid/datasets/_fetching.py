@@ -40,3 +40,19 @@ def fetch(url: str, target: Path, prepare: Callable[[Path], Path]) -> None:
             ) from None
         if not target.exists():  # another process may have been quicker
             ready.replace(target)
+
+
+def fetch_known(url: str, sha256: str, target: Path) -> Path:
+    """Download a file whose checksum is known, unless ``target`` has that checksum already."""
+    import pooch
+
+    downloader = pooch.HTTPDownloader(timeout=_PATIENCE)
+    try:
+        pooch.retrieve(url, sha256, target.name, target.parent, downloader=downloader)
+    except (OSError, ValueError) as error:
+        cause = "it has another checksum" if type(error) is ValueError else str(error)[:300]
+        raise InputError(
+            f"{url} could not be fetched: {cause.rstrip('.')}. Try again, or download it yourself "
+            f"and put it in the folder {target.parent}, as {target.name}."
+        ) from None
+    return target

@@ -22,7 +22,7 @@ from unbraid.losses._steadying import STEADY
 from unbraid.nn import FastEncoder
 from unbraid.training import Soap, Stage, Together, plain_torch
 
-PAIRS, BATCH, STEPS, RATE = 2**22, 2048, 3000, 1e-2
+PAIRS, BATCH, STEPS, RATE = 2**22, 2048, 3000, 3e-3
 CORRECTION_PACE = 0.1
 WIDTH, DEPTH = 32, 2
 

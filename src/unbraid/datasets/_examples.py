@@ -1,0 +1,188 @@
+"""Four real recordings for the tutorials. Other people made them, under their own terms."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from scipy.io import loadmat
+
+from unbraid.data import Recordings
+from unbraid.datasets._fetching import cache_folder, fetch_known
+from unbraid.io.folders import Location
+from unbraid.io.reading import read
+
+_HOST = "https://raw.githubusercontent.com"
+_ISLAND = "zivlab/island/1e0cbd24ecf3cc62bce390f7065ed762c4f73d2f/SampleData/HeadDirectionData"
+_ECG = "tomandersandersen/fetal_ecg_separation/28e6a0c04791212c65aafbc9be48134d6a39e5bd/data"
+_PLUMED = (
+    "luigibonati/masterclass-plumed/a15dc4e68b527007a4065093b478592945708fd8/"
+    "2_DeepTICA/2_multithermal/2_deeptica1"
+)
+_SKAB = "waico/SKAB/b2c0d46c2971dcbfe71e26087b6d231998bb91c2/data/anomaly-free"
+_SPIKES, _HEADING = "full_neuron_firing_per_bin.mat", "angle_per_temporal_bin.mat"
+# For each file, its folder on the host and its SHA-256.
+FILES = {
+    _SPIKES: (_ISLAND, "64747f7d02b9425e20e79c398a4d5adc270910f5d7654e931ee0cb454095b484"),
+    _HEADING: (_ISLAND, "3f8ff891922234f892b074ed771249f0c82c6fa40805f51597736ea177283214"),
+    "foetal_ecg.dat": (_ECG, "bbd74392d43d0048b2afab9ea6db3f447c93a657a5f45f925eef5b1f76fd3aed"),
+    "COLVAR": (_PLUMED, "3720a3202e41602899131f2dbbed7f08760d7e5fe75cda881eb4d4693af9ea21"),
+    "anomaly-free.csv": (_SKAB, "7641a8742957100ef424dd97adfb3eeab27d4d180645fe2b3c49b7f7146ae9a6"),
+}
+
+
+class Example(NamedTuple):
+    """A real recording.
+
+    Attributes
+    ----------
+    data : Recordings
+        What to fit on.
+    labels : DataFrame
+        What else was measured in each row; it has no columns if nothing was.
+    path : Path
+        The file of the channels, for the command line.
+    credit : str
+        Who made it, and under which terms.
+    """
+
+    data: Recordings
+    labels: pd.DataFrame
+    path: Path
+    credit: str
+
+
+def fetch_head_direction(*, cache: Location | None = None, url: str | None = None) -> Example:
+    """Spike counts of 62 thalamic units of a mouse, and the direction of its head.
+
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps the files; by default the user's cache folder for unbraid.
+    url : str, optional
+        A mirror of the folder that holds them.
+
+    Returns
+    -------
+    Example
+        ``data`` has 20,000 bins of 102.4 ms. ``labels`` has the "heading" in radians, which is NaN
+        where the tracking was lost.
+
+    References
+    ----------
+    Peyrache and Buzsáki 2015, as binned in https://github.com/zivlab/island.
+
+    Examples
+    --------
+    >>> fetch_head_direction().data.lengths  # doctest: +SKIP
+    [20000]
+    """
+    spikes, heading = (_fetched(name, cache, url) for name in (_SPIKES, _HEADING))
+    counts = loadmat(spikes)[spikes.stem]
+    units = [f"unit_{number}" for number in range(1, counts.shape[1] + 1)]
+    labels = pd.DataFrame(loadmat(heading)[heading.stem], columns=["heading"])
+    credit = "Peyrache and Buzsáki 2015, from zivlab/island, which states no terms."
+    return Example(Recordings(counts, units, "spikes", "102.4ms"), labels, spikes, credit)
+
+
+def fetch_fetal_ecg(*, cache: Location | None = None, url: str | None = None) -> Example:
+    """Five leads on the abdomen of a pregnant woman, and three on her chest.
+
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps the file; by default the user's cache folder for unbraid.
+    url : str, optional
+        A mirror of the folder that holds it.
+
+    Returns
+    -------
+    Example
+        ``data`` has 2500 rows, taken here to be 4 ms apart. The file's own time column says 2 ms,
+        which would give the mother 168 beats a minute. There are no labels.
+
+    References
+    ----------
+    DaISy, the Database for the Identification of Systems, as copied in
+    https://github.com/tomandersandersen/fetal_ecg_separation.
+
+    Examples
+    --------
+    >>> fetch_fetal_ecg().data.channels[:2]  # doctest: +SKIP
+    ['abdomen_1', 'abdomen_2']
+    """
+    path = _fetched("foetal_ecg.dat", cache, url)
+    leads = [f"abdomen_{k}" for k in range(1, 6)] + [f"chest_{k}" for k in range(1, 4)]
+    data = Recordings(read(path).arrays, leads, period="4ms")
+    credit = "DaISy, from tomandersandersen/fetal_ecg_separation, which states no terms."
+    return Example(data, _no_labels(data), path, credit)
+
+
+def fetch_alanine(*, cache: Location | None = None, url: str | None = None) -> Example:
+    """The 45 distances between the heavy atoms of alanine dipeptide, in a biased simulation.
+
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps the file; by default the user's cache folder for unbraid.
+    url : str, optional
+        A mirror of the folder that holds it.
+
+    Returns
+    -------
+    Example
+        ``data`` has 5001 rows in nm, 1 ps apart. ``labels`` has the dihedral angles "phi" and
+        "psi" in radians, and the bias "opes.bias" in kJ/mol.
+
+    References
+    ----------
+    L. Bonati, https://github.com/luigibonati/masterclass-plumed.
+
+    Examples
+    --------
+    >>> list(fetch_alanine().labels)  # doctest: +SKIP
+    ['phi', 'psi', 'opes.bias']
+    """
+    path = _fetched("COLVAR", cache, url)
+    others = read(path, columns=["phi", "psi", "opes.bias"])
+    labels = pd.DataFrame(others.arrays[0], columns=others.channels)
+    credit = "L. Bonati, luigibonati/masterclass-plumed, under the BSD 3-Clause licence."
+    return Example(read(path, columns="d_*"), labels, path, credit)
+
+
+def fetch_pump(*, cache: Location | None = None, url: str | None = None) -> Example:
+    """Eight sensors of a water pump on a test rig, while nothing is wrong with it.
+
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps the file; by default the user's cache folder for unbraid.
+    url : str, optional
+        A mirror of the folder that holds it.
+
+    Returns
+    -------
+    Example
+        ``data`` has 9405 rows, about a second apart. There are no labels.
+
+    References
+    ----------
+    Katser and Kozitsin, the Skoltech Anomaly Benchmark, https://github.com/waico/SKAB.
+
+    Examples
+    --------
+    >>> fetch_pump().data.period  # doctest: +SKIP
+    1.0
+    """
+    data = read(path := _fetched("anomaly-free.csv", cache, url))
+    credit = "Katser and Kozitsin, waico/SKAB, under the GPL, version 3."
+    return Example(data, _no_labels(data), path, credit)
+
+
+def _fetched(name: str, cache: Location | None, url: str | None) -> Path:
+    folder, checksum = FILES[name]
+    address = f"{(url or f'{_HOST}/{folder}').rstrip('/')}/{name}"
+    return fetch_known(address, checksum, cache_folder(cache) / name)
+
+
+def _no_labels(data: Recordings) -> pd.DataFrame:
+    return pd.DataFrame(index=range(sum(data.lengths)))
