@@ -110,7 +110,8 @@ def average_gradients(parameters: Iterable[Tensor]) -> None:
 
 
 def agreed(value: Value) -> Value:
-    """The first rank's, since processors round differently and no decision may hang on that."""
+    """The first rank's value, on every rank. Processors round differently, and all ranks must take
+    the same decisions."""
     box = [value]
     if _is_one_fit:
         with _minding_the_others():

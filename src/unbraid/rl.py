@@ -35,7 +35,7 @@ class PredictiveA2C(A2C):
 
     Parameters
     ----------
-    policy, env, and any further arguments
+    policy, env
         As for ``stable_baselines3.A2C``.
     weight : float
         Of the auxiliary loss. With 0 this is plain A2C.
@@ -43,6 +43,13 @@ class PredictiveA2C(A2C):
     preset : "auto" or "paper"
         Rollouts of 16 steps and predictions up to 8 ahead, or the published 100 and 30.
     steps_ahead : int, optional
+        In place of the preset's.
+    **options
+        Further arguments of ``stable_baselines3.A2C``.
+
+    References
+    ----------
+    van den Oord et al. 2018, section 3.4.
     """
 
     def __init__(

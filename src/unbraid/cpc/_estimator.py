@@ -78,6 +78,11 @@ class CPC(BaseEstimator):
     history_ : list of dict
         "step", "stage", "bits" and "training_bits" at each check.
 
+    References
+    ----------
+    van den Oord, Li and Vinyals 2018, "Representation Learning with Contrastive Predictive Coding",
+    arXiv:1807.03748.
+
     Examples
     --------
     >>> time = np.arange(4000) / 8000
@@ -126,48 +131,104 @@ class CPC(BaseEstimator):
         groups: Any = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> Self:
-        """Learn from the items of X. ``groups`` gives each one's, for ``negatives="group"``.
+        """Learn features from unlabelled items.
 
-        ``y`` is ignored. ``progress`` is as for `ContrastiveICA.fit`.
+        Parameters
+        ----------
+        X : list of items, or of paths
+            Clips, recordings, images or documents, as ``modality`` describes them.
+        y : None
+            Ignored; pipelines pass it.
+        groups : list with a label for each item, optional
+            Such as the speaker, for ``negatives="group"``.
+        progress : function, optional
+            As for `ContrastiveICA.fit`.
+
+        Returns
+        -------
+        CPC
+            This estimator, fitted.
         """
         modality = self._new_modality()
         return self._fit(modality, modality.read(X, self.get_params()), groups, Watch(progress))
 
     def transform(self, X: Any, *, output: str = "context", pool: bool = False) -> Any:
-        """For each item, float32 features of shape (frames, features).
+        """The features of each item.
 
-        ``output`` is "context", "encoding" or "both". With ``pool``, the result is one array with
-        each item's mean. A frame is a hop of samples, a sentence, or one of an image's 7 x 7 crops.
+        Parameters
+        ----------
+        X : list of items, or of paths
+            As for `fit`.
+        output : "context", "encoding" or "both"
+            The causal model's summary of all frames so far, the frame's own vector, or both side by
+            side.
+        pool : bool
+            Give each item's mean over its frames.
+
+        Returns
+        -------
+        list of float32 arrays of shape (frames, features)
+            A frame is a hop of samples, a sentence, or one of an image's 7 x 7 crops. With
+            ``pool``, one array of shape (items, features).
         """
         check_choice("output", output, OUTPUTS)
         return self._features(self._read(X), self._network, output, pool)
 
     def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform` with its defaults.
+
+        Parameters
+        ----------
+        X, y, groups
+            As for `fit`.
+
+        Returns
+        -------
+        list of float32 arrays of shape (frames, features)
+        """
         return self.fit(X, groups=groups).transform(X)
 
     def probe(
         self, X: Any, labels: Any, *, test: Any = None, groups: Any = None, output: str = "auto"
     ) -> pd.Series:
-        """The accuracy of logistic regression on the features, on those of the untrained network,
-        and on the modality's customary baseline.
+        """How well logistic regression reads labels off the frozen features.
 
         Parameters
         ----------
-        labels : for each item a label, or an array with one for each frame
+        X : list of items, or of paths
+            As for `fit`.
+        labels : list with a label for each item, or an array with one for each of its frames
             None or NaN is no label.
-        test : a bool for each item, optional
+        test : list with a bool for each item, optional
             Those to score on. Without it, five-fold cross-validation scores all.
-        groups : a label for each item, optional
+        groups : list with a label for each item, optional
             Kept whole in cross-validation, and when the penalty is chosen.
-        output : as for `transform`. "auto" is "encoding" for text, and else "context".
+        output : "auto", "context", "encoding" or "both"
+            As for `transform`. The default is "encoding" for text, and else "context".
+
+        Returns
+        -------
+        pandas.Series
+            The accuracy, from 0 to 1, of "CPC", of the "untrained" network, and of the modality's
+            customary baseline.
         """
         check_choice("output", output, ("auto", *OUTPUTS))
         return self._probe(self._read(X), [labels], test, groups, output, self._rivals())[0]
 
     def add_words(self, vectors: Any) -> Self:
-        """Let a text model read words that it has not seen, through a linear map from ``vectors``:
-        a file in word2vec's format, or a fitted `Word2Vec`."""
+        """Let a text model read words that it has not seen, through a linear map from other
+        vectors.
+
+        Parameters
+        ----------
+        vectors : path or Word2Vec
+            A file in word2vec's format, or a fitted model.
+
+        Returns
+        -------
+        CPC
+            This estimator, with the larger vocabulary.
+        """
         check_is_fitted(self)
         if not isinstance(self._modality, Text):
             raise InputError(f"Word vectors are for text, but this model is of {self.modality}.")
@@ -185,7 +246,12 @@ class CPC(BaseEstimator):
         return self
 
     def save(self, path: Location) -> None:
-        """Write one safetensors file, whole or not at all. `unbraid.load` reads it."""
+        """Write one safetensors file, whole or not at all. `unbraid.load` reads it.
+
+        Parameters
+        ----------
+        path : path
+        """
         check_is_fitted(self)
         write_model(Path(path), _saving.to_saved(self))
 

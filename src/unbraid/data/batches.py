@@ -34,7 +34,7 @@ def nearby_in_time(
 
 @dataclass
 class Pool:
-    """Where a stream of neighbourhood batches stands."""
+    """The state of a stream of neighbourhood batches, for checkpoints."""
 
     first: np.ndarray = field(default_factory=lambda: np.empty(0))
     second: np.ndarray = field(default_factory=lambda: np.empty(0))

@@ -114,7 +114,8 @@ class Pairs:
         return self._outside(rows - self.window // 2, rows - self.window // 2 + self.window)
 
     def repeated(self, batch: Batch, times: int) -> Batch:
-        """Its pairs at so many times their lag, where each step on the way is one of these."""
+        """The batch's pairs at a multiple of their lag, as far as the longer pair stays within
+        these pairs' rows."""
         lags, whole = batch.second - batch.first, np.ones(len(batch.first), dtype=bool)
         for step in range(1, times):
             rows = batch.second - step * lags

@@ -22,7 +22,12 @@ class Distance(Protocol):
 class PowerDistance:
     """Eq. 9: ``d = sum(abs((s - s_tilde) / sigma) ** beta)``.
 
-    Each of ``beta`` and ``sigma`` is one number above 0, or one for each factor.
+    Parameters
+    ----------
+    beta : float, or one for each factor
+        The exponent, above 0. 1 gives Laplace steps, and 2 Gaussian ones.
+    sigma : float, or one for each factor
+        The size of the steps, above 0, in the factors' units.
 
     Examples
     --------
@@ -42,6 +47,18 @@ class PowerDistance:
         return (np.abs((s - s_tilde) / self.sigma) ** self.beta).sum(-1)
 
     def steps(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+        """Draw steps whose density is proportional to ``exp(-d)``.
+
+        Parameters
+        ----------
+        shape : (int, int)
+            The number of steps, and of factors.
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        array of that shape
+        """
         for name, values in (("beta", self.beta), ("sigma", self.sigma)):
             if np.shape(values) not in ((), shape[1:]):
                 raise InputError(

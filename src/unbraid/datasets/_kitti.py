@@ -59,9 +59,24 @@ def load_kitti_masks(path: Location) -> KittiMasks:
 
 
 def fetch_kitti_masks(*, cache: Location | None = None, url: str = URL) -> Path:
-    """The path of the official pickle, which is downloaded once into ``cache``.
+    """Download the official pickle of KITTI Masks, once.
 
-    ``cache`` is by default the user's cache folder for unbraid, and ``url`` can name a mirror.
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps it; by default the user's cache folder for unbraid.
+    url : str
+        The file's address, or a mirror's.
+
+    Returns
+    -------
+    pathlib.Path
+        For `load_kitti_masks`.
+
+    References
+    ----------
+    Klindt et al. 2021, "Towards Nonlinear Disentanglement in Natural Data with Temporal Sparse
+    Coding".
 
     Examples
     --------

@@ -56,7 +56,16 @@ class Mixing:
         return channels.reshape(*points.shape[:-1], len(first))
 
     def inverse(self, channels: ArrayLike) -> np.ndarray:
-        """The factors behind channels that this network gave."""
+        """The factors behind channels that this network gave.
+
+        Parameters
+        ----------
+        channels : array of shape (..., n_channels)
+
+        Returns
+        -------
+        array of shape (..., n_factors)
+        """
         first, *others = self._layers
         values = _rows(channels, "channels", len(first))
         for layer in reversed(others):

@@ -58,7 +58,17 @@ class Process:
         self._steps(1, np.random.default_rng(0))  # fails now if it suits another number of factors
 
     def sample(self, count: int, random_state: RandomState = None) -> np.ndarray:
-        """Factors from the marginal, of shape (count, n_factors)."""
+        """Draw factors from the marginal.
+
+        Parameters
+        ----------
+        count : int
+        random_state : int, numpy Generator or RandomState, or None
+
+        Returns
+        -------
+        array of shape (count, n_factors)
+        """
         rng, draw = make_generator(random_state), self.marginal or self.space.sample
 
         def propose(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,15 +80,34 @@ class Process:
         return first_accepted(propose, shape, "draws from the marginal", remedy)
 
     def pairs(self, count: int, random_state: RandomState = None) -> tuple[np.ndarray, np.ndarray]:
-        """Independent pairs: s and s_tilde, each of shape (count, n_factors)."""
+        """Draw independent pairs.
+
+        Parameters
+        ----------
+        count : int
+        random_state : int, numpy Generator or RandomState, or None
+
+        Returns
+        -------
+        s, s_tilde : arrays of shape (count, n_factors)
+        """
         rng = make_generator(random_state)
         s = self.sample(count, rng)
         return s, self._partners(s, rng)
 
     def series(self, length: int, random_state: RandomState = None) -> np.ndarray:
-        """A time series of shape (length, n_factors), in which each row is the last one's partner.
+        """Draw a time series, in which each row is the last one's partner.
 
         Only the first row follows the marginal. The rest settle to a density proportional to Q Z.
+
+        Parameters
+        ----------
+        length : int
+        random_state : int, numpy Generator or RandomState, or None
+
+        Returns
+        -------
+        array of shape (length, n_factors)
         """
         rng, width = make_generator(random_state), self.space.n_factors
         series = np.empty((check_count("length", length), width))

@@ -33,6 +33,10 @@ def scenario(
     beta, sigma : float
         Of the `PowerDistance`. The exponents of the paper's Table 1 have a default sigma.
 
+    Returns
+    -------
+    Process
+
     Examples
     --------
     >>> scenario("hollow-ball", beta=3).distance

@@ -29,6 +29,12 @@ class Space(Protocol):
 class Box:
     """The box ``[low, high] ** n_factors``, filled uniformly.
 
+    Parameters
+    ----------
+    n_factors : int
+    low, high : float
+        The walls, which are the same for all factors.
+
     Examples
     --------
     >>> Box(2).contains(np.array([[0.5, 0.5], [0.5, 1.5]])).tolist()
@@ -49,9 +55,30 @@ class Box:
             )
 
     def contains(self, points: np.ndarray) -> np.ndarray:
+        """Whether points lie inside.
+
+        Parameters
+        ----------
+        points : array of shape (rows, n_factors)
+
+        Returns
+        -------
+        bool array of shape (rows,)
+        """
         return np.asarray(self._admits(points).all(-1))
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw points from the space's own marginal.
+
+        Parameters
+        ----------
+        count : int
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        array of shape (count, n_factors)
+        """
         return rng.uniform(self.low, self.high, (count, self.n_factors))
 
     def _admits(self, values: np.ndarray) -> np.ndarray:
@@ -63,6 +90,12 @@ class CubeGrid:
     """``[-1, 1] ** n_factors`` without the slabs where a factor lies within ``b`` of 0.
 
     That leaves ``2 ** n_factors`` separate cubes, which are filled uniformly.
+
+    Parameters
+    ----------
+    n_factors : int
+    b : float
+        Half the width of the gaps, between 0 and 1.
 
     Examples
     --------
@@ -79,9 +112,30 @@ class CubeGrid:
             raise InputError(f"A cube grid with b = {self.b} is empty. Choose b below 1.")
 
     def contains(self, points: np.ndarray) -> np.ndarray:
+        """Whether points lie inside.
+
+        Parameters
+        ----------
+        points : array of shape (rows, n_factors)
+
+        Returns
+        -------
+        bool array of shape (rows,)
+        """
         return np.asarray(self._admits(points).all(-1))
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw points from the space's own marginal.
+
+        Parameters
+        ----------
+        count : int
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        array of shape (count, n_factors)
+        """
         shape = count, self.n_factors
         return rng.uniform(self.b, 1, shape) * rng.choice([-1, 1], shape)
 
@@ -93,6 +147,12 @@ class CubeGrid:
 @dataclass(frozen=True)
 class HollowBall:
     """The points at a distance of ``r`` to ``R`` from 0, filled evenly in radius and direction.
+
+    Parameters
+    ----------
+    n_factors : int
+    r, R : float
+        The inner and the outer radius.
 
     Examples
     --------
@@ -112,10 +172,31 @@ class HollowBall:
             )
 
     def contains(self, points: np.ndarray) -> np.ndarray:
+        """Whether points lie inside.
+
+        Parameters
+        ----------
+        points : array of shape (rows, n_factors)
+
+        Returns
+        -------
+        bool array of shape (rows,)
+        """
         squares = np.square(points).sum(-1)
         return (self.r**2 <= squares) & (squares <= self.R**2)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw points from the space's own marginal.
+
+        Parameters
+        ----------
+        count : int
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        array of shape (count, n_factors)
+        """
         directions = rng.normal(size=(count, self.n_factors))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         return directions * rng.uniform(self.r, self.R, (count, 1))

@@ -24,10 +24,24 @@ def make_3dident_stand_in(
     size: int = 32,
     random_state: RandomState = 0,
 ) -> Path:
-    """Render a teapot under 3DIdent's ten factors, as PNG files of ``size`` pixels a side.
+    """Render a teapot under 3DIdent's ten factors, as PNG files.
 
-    It writes the folder "3dident" within ``folder``, whole or not at all, and returns its path for
-    `load_3dident`. The scene is simpler than 3DIdent's, so scores on the two are not comparable.
+    The scene is simpler than 3DIdent's, so scores on the two are not comparable.
+
+    Parameters
+    ----------
+    folder : path
+        Gets the folder "3dident", whole or not at all.
+    n_train, n_test : int
+        The images in each split.
+    size : int
+        Their width and height, in pixels.
+    random_state : int, numpy Generator or RandomState, or None
+
+    Returns
+    -------
+    pathlib.Path
+        For `load_3dident`.
 
     Examples
     --------

@@ -93,10 +93,23 @@ def load_3dident(path: Location, split: str = "train", *, size: int | None = Non
 
 
 def fetch_3dident(*, cache: Location | None = None, url: str = URL) -> Path:
-    """The path of the official images, which are downloaded once into ``cache`` and unpacked.
+    """Download and unpack the official images of 3DIdent, once.
 
-    ``cache`` is by default the user's cache folder for unbraid. ``url`` can name a mirror of the
-    folder with 3dident_train.tar and 3dident_test.tar.
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps them; by default the user's cache folder for unbraid.
+    url : str
+        The folder with 3dident_train.tar and 3dident_test.tar, or a mirror.
+
+    Returns
+    -------
+    pathlib.Path
+        For `load_3dident`.
+
+    References
+    ----------
+    Zimmermann et al. 2021, "Contrastive Learning Inverts the Data Generating Process".
 
     Examples
     --------

@@ -8,16 +8,16 @@ import numpy as np
 
 from unbraid.diagnosis._findings import FEWEST_PAIRS, Findings
 from unbraid.diagnosis._verdict import are, listed
+from unbraid.ica._thresholds import OVERFITTING
 
-OVERFITTING = 0.3  # bits, and
-OVERFITTING_SHARE = 0.1  # of the training bits
+OVERFITTING_SHARE = 0.1  # of the training bits, which the lead must reach as well
 BEHIND_LINEAR = 0.2  # bits
 WRONG_BETA = 1.8  # a factor between the given exponent and the steps'
 
 
 @dataclass(frozen=True)
 class Circumstances:
-    """Of the fit, and of this diagnosis."""
+    """What the advice needs to know of the fit and of the call, besides the findings."""
 
     is_counted: bool  # whether n_components was "auto"
     given_betas: np.ndarray | None
@@ -98,7 +98,7 @@ def _or_auto(fit: Circumstances) -> str:
 
 def _on_training(found: Findings, fit: Circumstances) -> Iterator[str]:
     # Smoothed held-out pairs are near each other in time, and score less even without overfitting.
-    most = max(OVERFITTING, OVERFITTING_SHARE * (fit.bits + fit.overfitting))
+    most = max(2 * OVERFITTING, OVERFITTING_SHARE * (fit.bits + fit.overfitting))
     if fit.overfitting > most and fit.smoothing == 1:
         yield (
             f"The model overfits: training pairs score {fit.overfitting:.2f} bits more than "

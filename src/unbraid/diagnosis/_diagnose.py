@@ -36,17 +36,23 @@ def diagnose(
 
     Parameters
     ----------
-    model : a fitted `ContrastiveICA`
-    X, lengths : as for ``fit``, so X may be a `Recordings`
-        Either exactly the data of the fit, whose held-out blocks are then used, or rows that the
-        fit has not seen. A part of the training data would be taken for unseen, and flatter.
-    X_tilde : table, optional
-        The partners of the rows of X, as for ``fit_pairs``.
+    model : ContrastiveICA
+        A fitted one.
+    X, lengths
+        As for `ContrastiveICA.fit`. Either exactly the data of the fit, whose held-out blocks are
+        then used, or rows that the fit has not seen. A part of the training data would be taken for
+        unseen, and flatter the model.
+    X_tilde : array of shape (pairs, channels), optional
+        The partners of the rows of X, as for `ContrastiveICA.fit_pairs`.
     runs : int
-        Above 1, so many less one further models are fitted on X under other seeds, and each
-        factor's agreement with them is reported.
-    sample_weight : as for ``fit``
+        The fits to compare, counting the model itself. The others are fitted on X under the next
+        seeds, and each factor's agreement with them is reported.
+    sample_weight : array of shape (rows,), optional
         Give the weights of the fit with its data.
+
+    Returns
+    -------
+    Diagnosis
 
     Examples
     --------

@@ -12,9 +12,10 @@ from unbraid._errors import InputError
 from unbraid.data import Batch, Pairs, Recordings
 from unbraid.data.recordings import starts
 from unbraid.ica import _axes
-from unbraid.ica._critic import SCORED_PAIRS, bits_of_each, gaussian_contrast
+from unbraid.ica._critic import SCORED_PAIRS
 from unbraid.ica._fingerprint import Fingerprint, is_fitted_on
 from unbraid.ica._model import FactorModel
+from unbraid.ica._slow_features import SlowFeatures
 from unbraid.ica._time_scales import Autocorrelation
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
 from unbraid.preprocessing import Preprocessing
@@ -45,8 +46,11 @@ def alternate_blocks(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Evidence:
-    """The data of the fit is split as the fit split it. Other data is split in half, of which one
-    serves to fit the baseline."""
+    """The factors of all rows, and the samples of pairs that the checks use.
+
+    The data of the fit is split as the fit split it. Other data is split in half, and one half
+    serves to fit the baseline.
+    """
 
     def __init__(
         self,
@@ -81,7 +85,7 @@ class Evidence:
         return first, self._other[batch.second - len(self.factors)].astype(np.float64)
 
     def independent(self, n_pairs: int) -> float:
-        """What so many pairs in a row are worth, since smoothing makes neighbours alike."""
+        """The effective number of so many consecutive pairs, which smoothing makes correlated."""
         return min(n_pairs, self.model.steps[0].independent(n_pairs))
 
     def apart(self, batch: Batch) -> Batch:
@@ -94,7 +98,7 @@ class Evidence:
         return Batch(first[inside], batch.second[inside])
 
     def bits(self) -> Estimate:
-        return Estimate.of(bits_of_each(self.model.contrast(self.sides, self.scored)))
+        return Estimate.of(self.model.bits_of_pairs(self.sides, self.scored))
 
 
 class Baseline:
@@ -103,17 +107,12 @@ class Baseline:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.n_components = evidence, evidence.factors.shape[1]
         self.steps = list(map(_whitened, evidence.model.steps, evidence.sides))
-        first, second = self._inputs(evidence.seen)
-        if len(self.steps) == 1:
-            directions = (_axes.slow_directions(first, second),) * 2
-        else:
-            directions = _axes.canonical_directions(first, second)
-        self.directions = [one[:, : self.n_components + FURTHER_DIRECTIONS] for one in directions]
-        self.centres = first.mean(0), second.mean(0)
-        self.seen = self._project(first, second)
+        inputs, count = self._inputs(evidence.seen), self.n_components + FURTHER_DIRECTIONS
+        self._linear = SlowFeatures.fit(inputs, shared=len(self.steps) == 1).slowest(count)
+        self.seen = self._linear.project(inputs)
 
     def halves(self, batch: Batch) -> _axes.Halves:
-        return self._project(*self._inputs(batch))
+        return self._linear.project(self._inputs(batch))
 
     def components(self, rows: np.ndarray) -> np.ndarray:
         """The first modality's strongest principal components, in the scaled features' units."""
@@ -124,15 +123,9 @@ class Baseline:
         return np.concatenate([(one @ basis).numpy() for one in windows], dtype=float)
 
     def bits(self) -> Estimate:
-        scored, count = self.evidence.scored, self.n_components
-        first, second = (half[:, :count] for half in self.halves(scored))
-        rho = _axes.correlations(*self.seen)[:count]
-        delta = gaussian_contrast(first, second, rho, scored, self.evidence.pairs.window)
-        return Estimate.of(bits_of_each(delta))
-
-    def _project(self, first: np.ndarray, second: np.ndarray) -> _axes.Halves:
-        centres, directions = self.centres, self.directions
-        return (first - centres[0]) @ directions[0], (second - centres[1]) @ directions[1]
+        scored, window = self.evidence.scored, self.evidence.pairs.window
+        linear = self._linear.slowest(self.n_components)
+        return Estimate.of(linear.bits_of_pairs(self._inputs(scored), scored, window))
 
     def _inputs(self, batch: Batch) -> _axes.Halves:
         def half(side: int, rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Each factor's status: the first of a sceptic's checks that it fails, or "identified"."""
+"""Each factor's status: the first check that it fails, or "identified"."""
 
 from dataclasses import dataclass
 
@@ -70,7 +70,7 @@ def find(
     tied, with_neighbour = np.zeros((n, n), dtype=bool), np.zeros(n, dtype=bool)
     tied[np.ix_(own, own)] = ~axes.fixed[:count, :count]
     if method == Method.DENOISING and is_duplicate.any():
-        # With columns to spare, it spreads the factors over all of them, and no turn shows that.
+        # Given too many outputs, it spreads the true factors over all, which no rotation shows.
         tied |= np.outer(own, own)
     tied[is_source] = tied[:, is_source] = False
     misaligned[own] = axes.misaligned[:count, :count].any(1)
@@ -107,8 +107,8 @@ def find(
 
 
 def _novelty(evidence: Evidence, baseline: Baseline, method: str) -> tuple[Novelty, np.ndarray]:
-    """Of the factors, and after them of the slowest linear signals, which they ought to explain.
-    With the pace of each: 1 less the correlation of its halves."""
+    """The novelty of the factors, followed by that of the slowest linear signals, which the factors
+    ought to explain. Also the pace of each: 1 less the correlation of its halves."""
     n, apart = evidence.factors.shape[1], evidence.apart(evidence.held_out)
     first, second = map(np.hstack, zip(evidence.halves(apart), baseline.halves(apart), strict=True))
     seen = np.hstack([evidence.halves(evidence.seen)[0], baseline.seen[0]])

@@ -1,4 +1,4 @@
-"""The neighbours that a model left out: the strongest signals that its factors do not explain."""
+"""The signals that a model left out: the strongest ones that its factors do not explain."""
 
 import numpy as np
 
@@ -40,7 +40,8 @@ class Neighbours:
         self.count, self.directions = len(kept), directions[:, kept] / np.sqrt(variances[kept])
 
     def beside_factors(self, batch: Batch) -> Halves:
-        """The ``own`` factors, which are neither dead nor duplicates, and then the neighbours."""
+        """The ``own`` factors, which are neither dead nor duplicates, and then the left-out
+        signals."""
 
         def widened(factors: np.ndarray, rows: np.ndarray) -> np.ndarray:
             if self.count == 0:

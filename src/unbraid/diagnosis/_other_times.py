@@ -1,7 +1,7 @@
 """Whether a factor comes back from other stretches of time.
 
-The axes are sought anew in each stretch, among the factors and their left-out neighbours. A column
-that blends two of those has no match among the axes found. Nor has one that was found by chance.
+The axes are sought anew in each stretch, among the factors and the left-out signals. A factor that
+blends two of those has no match among the axes found. Nor has one that was found by chance.
 """
 
 import numpy as np

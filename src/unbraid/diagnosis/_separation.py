@@ -1,6 +1,6 @@
 """Whether the data can tell two axes from a mix of them.
 
-If turning two axes in their plane costs nothing, any other angle would have done as well.
+If rotating two axes in their plane costs no likelihood, any other angle would have done as well.
 """
 
 from itertools import combinations
@@ -13,8 +13,8 @@ from unbraid.data import Batch
 from unbraid.data.batches import split_into_cells
 from unbraid.diagnosis._evidence import Evidence
 from unbraid.diagnosis._neighbours import FLEETING, Neighbours
-from unbraid.ica._axes import BETAS, Halves, correlations, log_likelihoods
-from unbraid.ica.fit.stages.axes import DEPENDENT
+from unbraid.ica._axes import BETAS, Halves, are_usual, correlations, log_likelihoods
+from unbraid.ica._thresholds import DEPENDENT, SAME_PACE, TRIMMED_OF_TWO
 
 # Nats a pair that a turn by 45 degrees must cost. An encoder's errors make steps sparse, but never
 # flat-topped, so sparse ones must show more. Two Laplace axes give about 0.04.
@@ -22,17 +22,15 @@ CLEAR_SPARSE, CLEAR_FLAT, CLEAR_WALLS = 0.012, 0.006, 0.08
 CHANCE = 0.25  # on top of that, over the root of the pairs
 WALLS_BY_CHANCE = 2.0  # or for walls, over the visits
 MOST_STEPS, NEIGHBOURHOOD = 16_000, 100
-TRIMMED = 0.02  # of the steps, the longest
-# Rates of decay must differ by this factor, and by so many standard errors on top:
-CLEAR_PACE, STANDARD_ERRORS = 1.15, 2.5
-# A network with too few outputs can wind them through a neighbour. What it then leaves unexplained
-# is a harmonic, about four times as fast, and no turn shows it. Only a faster one is harmless.
+STANDARD_ERRORS = 2.5  # by which two time scales must differ, on top of SAME_PACE
+# A network with too few factors can curve them through one that it lacks. What it then leaves out
+# is a harmonic, about four times as fast, which no rotation shows. Only a faster one is harmless.
 FOLDED = 6.0
 _TURNS = [(np.cos(angle), np.sin(angle)) for angle in np.radians([0, 45, 22.5, -22.5])]
 
 
 class Separation(NamedTuple):
-    """Of the own factors, and after them their neighbours."""
+    """Over the factors that are neither dead nor duplicates, followed by the left-out signals."""
 
     fixed: np.ndarray  # for each two, whether something fixes their axes
     misaligned: np.ndarray  # for each two, whether other axes suit their steps clearly better
@@ -74,11 +72,11 @@ def separation(
 
 
 def evened_steps(seen: Halves, held_out: Halves, worth: float) -> np.ndarray:
-    """The held-out steps and then others, each over the usual size of a step in its neighbourhood.
+    """The held-out steps and then others, each divided by the usual size of the steps near it.
 
     An encoder that has not undone the mixing stretches some places more than others, which makes
-    even Gaussian steps look sparse along its axes. The steps are ``worth`` so many independent
-    ones, and a neighbourhood with only a few of those would make them look flat-topped.
+    even Gaussian steps look sparse along its axes. ``worth`` is the effective number of steps: a
+    cell with only a few independent ones would make them look flat-topped.
     """
     first, second = (np.concatenate(half)[:MOST_STEPS] for half in zip(held_out, seen, strict=True))
     steps, n_cells = second - first, max(1, int(min(len(first), worth)) // NEIGHBOURHOOD)
@@ -90,11 +88,12 @@ def evened_steps(seen: Halves, held_out: Halves, worth: float) -> np.ndarray:
 def by_steps(
     steps: np.ndarray, n_held_out: int, worth: float, held_out_worth: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each two columns: whether they are clearly best as they are, and whether clearly not.
+    """For each two axes: whether the shape of the steps clearly fixes them, and whether it clearly
+    favours another angle.
 
-    A shape takes many steps to measure, so all count. But overfitting sharpens it, so the held-out
-    ones must bear it out: for the two, or, as they are few, for each against all the others.
-    ``worth`` and ``held_out_worth`` are the independent pairs that the steps were drawn from.
+    A shape takes many steps to measure, so all are used. But overfitting sharpens it, so the
+    held-out ones must confirm it: for the two axes, or, as they are few, for each against all the
+    others. ``worth`` and ``held_out_worth`` are the effective numbers of pairs.
     """
     cost, gain, flat = _turning(steps)
     clear, chance = (
@@ -110,10 +109,11 @@ def by_steps(
 
 
 def by_values(values: np.ndarray, n_visits: np.ndarray, is_linear: bool) -> np.ndarray:
-    """For each two columns, whether their values fill a rectangle. They have so many visits.
+    """For each two axes, whether their values fill a rectangle. ``n_visits`` is the effective
+    sample size.
 
     A network can make anything sparse. In a linear model, sparse values count too if their sizes
-    are independent, which those of a mixing that is not undone are not.
+    are independent, which they are not while some mixing is left.
     """
     values = values[:: -(-len(values) // MOST_STEPS)]
     (cost, gain, flat), chance = _turning(values), WALLS_BY_CHANCE / n_visits.clip(min=1)
@@ -142,8 +142,7 @@ def _turning(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     standard = (samples - samples.mean(0)) / samples.std(0).clip(min=1e-12)
     found = np.zeros((3, count, count))
     for i, j in combinations(range(count), 2):
-        lengths = standard[:, i] ** 2 + standard[:, j] ** 2
-        x, y = standard[:, [i, j]][lengths <= np.quantile(lengths, 1 - TRIMMED)].T
+        x, y = standard[:, [i, j]][are_usual(standard[:, [i, j]], TRIMMED_OF_TWO)].T
         tables = [log_likelihoods(np.stack([c * x + s * y, c * y - s * x]).T) for c, s in _TURNS]
         here, *turned = (table.max(0).sum() for table in tables)
         flat = BETAS[tables[0].argmax(0)].min() >= 2
@@ -166,9 +165,9 @@ def by_pace(
     errors = squared_errors / (rho * rates) ** 2
     # The fit picks the slowest and the fastest directions, which spreads equal rates apart.
     widths = (STANDARD_ERRORS + np.sqrt(len(rho)) / 2) * np.sqrt(errors[:, None] + errors)
-    faster = np.log(rates[:, None] / rates) > np.log(CLEAR_PACE) + widths
+    faster = np.log(rates[:, None] / rates) > np.log(SAME_PACE) + widths
     if later is not None:
-        faster &= later[:, None] > CLEAR_PACE * later
+        faster &= later[:, None] > SAME_PACE * later
     return faster | faster.T
 
 

@@ -13,13 +13,11 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from unbraid._checks import row_chunks
+from unbraid.ica._thresholds import SAME_PACE, TRIMMED_OF_ALL
 
 # The exponents that beta="auto" chooses among; each has a kernel without logarithms.
 BETAS = np.array([0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0])
-# Gaussian steps whose sizes differ by less than this factor count as having one time scale.
-SAME_PACE = 1.1
 CLEAR_SHAPE = 0.01  # nats an axis; a smaller difference in likelihood is no evidence of a shape
-TRIMMED = 0.1
 
 Halves = tuple[np.ndarray, np.ndarray]
 
@@ -160,12 +158,17 @@ def step_dependence(first: np.ndarray, second: np.ndarray) -> float:
     return float(products.sum() - products.trace()) / max(1, width * (width - 1))
 
 
+def are_usual(steps: np.ndarray, trimmed: float) -> np.ndarray:
+    """A mask of all but this share of the steps, the longest."""
+    lengths = np.square(steps).sum(1)
+    return lengths <= np.quantile(lengths, 1 - trimmed)
+
+
 def _by_shape(steps: np.ndarray, seed: int) -> tuple[Callable[[np.ndarray], float], np.ndarray]:
     """The steps' log-likelihood as a function of the axes, and the likeliest that ICA finds."""
     # Where the encoder is still wrong it gives large steps, which can hide a flat-topped shape. So
     # the steps count once as they are, and once without the largest.
-    sizes = np.linalg.norm(steps @ whitening(steps), axis=1)
-    versions = steps, steps[sizes <= np.quantile(sizes, 1 - TRIMMED)]
+    versions = steps, steps[are_usual(steps @ whitening(steps), TRIMMED_OF_ALL)]
 
     def likelihood(matrix: np.ndarray) -> float:
         shapes = [log_likelihoods(version @ matrix).max(0).sum() for version in versions]
@@ -178,7 +181,7 @@ def _by_shape(steps: np.ndarray, seed: int) -> tuple[Callable[[np.ndarray], floa
 def _gaussian_axes(first: np.ndarray, second: np.ndarray, seed: int) -> np.ndarray:
     """The slow directions; those of one time scale are turned to independent positions, if any."""
     axes = slow_directions(first, second)
-    paces = ((first - second) @ axes).std(0)
+    paces = ((first - second) @ axes).var(0)
     gaps = np.flatnonzero(paces[1:] > SAME_PACE * paces[:-1]) + 1
     for group in np.split(np.arange(len(paces)), gaps):
         positions = (first - first.mean(0)) @ axes[:, group]

@@ -11,7 +11,7 @@ from unbraid import _ranks
 from unbraid.data import Batch
 from unbraid.ica._inputs import Inputs
 from unbraid.losses import DeltaLoss
-from unbraid.losses._contrast import Contrast, contrast
+from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import infonce, infonce_of_each
 from unbraid.losses._module import learned_contrast
 from unbraid.nn import Head, compiled_networks
@@ -51,6 +51,7 @@ class Critic(nn.Module):
         self.head(0).box = self.head(1).box = box
 
     def follow_with(self, centre: np.ndarray, matrix: np.ndarray) -> None:
+        """Append the affine map ``(z - centre) @ matrix`` to the head of each encoder."""
         for side in range(len(self.heads)):
             self.head(side).follow_with(centre, matrix)
 
@@ -120,24 +121,6 @@ def _candidates(delta: Contrast) -> Tensor:
     return len(delta.z) - (delta.excluded != own).sum(1)
 
 
-def gaussian_bits(
-    first: np.ndarray, second: np.ndarray, rho: np.ndarray, batch: Batch, window: int
-) -> float:
-    return bits(gaussian_contrast(first, second, rho, batch, window))
-
-
-def gaussian_contrast(
-    first: np.ndarray, second: np.ndarray, rho: np.ndarray, batch: Batch, window: int
-) -> Contrast:
-    """Under the best critic for standard Gaussian axes with these correlations."""
-    rho = rho.clip(0, 1 - 1e-9)
-    scale = (2 * (1 - rho**2)) ** -0.5
-    parts = first * rho * scale, second * scale, -np.square(second).sum(1) / 2
-    z, z_tilde, offsets = (torch.from_numpy(part).float() for part in parts)
-    delta = contrast(z, z_tilde, 2.0, None, offsets, "second", None, "distance", 1.0)
-    return within(delta, batch, window)
-
-
 def within_groups(delta: Contrast, n_groups: int) -> Contrast:
     """With negatives only from an anchor's own group; the batch is so many, one after the other.
 
@@ -163,6 +146,7 @@ def within_groups(delta: Contrast, n_groups: int) -> Contrast:
 
 
 def within(delta: Contrast, batch: Batch, window: int) -> Contrast:
+    """The contrast without the negatives that share a row with their anchor."""
     excluded, count = batch.not_negatives(window)
     delta = delta._replace(on_all_ranks=_ranks.are_together())
     return delta._replace(excluded=sent(excluded, delta.z.device), n_negative_pairs=count)

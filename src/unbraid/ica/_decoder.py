@@ -80,7 +80,8 @@ class Decoder:
     def part_of(self, factors: np.ndarray, chosen: list[int]) -> np.ndarray:
         """What the chosen factors add to the channels, while the others are as they are.
 
-        A network is not asked about their mean itself, which for a ring is a place without data.
+        A network is not evaluated at the factors' mean, where a ring has no data, but at the
+        nearest training points.
         """
         known = self.places.points[:, chosen]
         nearest = known[np.argsort(np.square(known).sum(1), kind="stable")[:RESTING_PLACES]]

@@ -109,6 +109,11 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
 
+    References
+    ----------
+    Matthes, Han and Shen 2023, "Towards a Unified Framework of Contrastive Learning for
+    Disentangled Representations", arXiv:2311.04774.
+
     Examples
     --------
     >>> from unbraid.metrics import mcc
@@ -201,20 +206,26 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
 
         Parameters
         ----------
-        X : array, memmap, tensor or DataFrame of shape (time, channels), or a list of those
-            Or a `Recordings`, which can carry the period. Or MNE's `Raw` or `Epochs`, without their
-            trigger channels and what is marked bad. Or frames of shape
-            (time, [colours,] height, width), also as an HDF5 dataset. They stay where they are and
-            in their own type, and are read a batch at a time.
-        y : ignored; pipelines pass it
+        X : array, memmap, tensor or DataFrame of shape (rows, channels), or a list of those
+            Or a `Recordings`, which can carry the period. Or MNE's ``Raw`` or ``Epochs``, without
+            their trigger channels and what is marked bad. Or frames of shape (rows, [colours,]
+            height, width), also as an HDF5 dataset. They stay where they are and in their own type,
+            and are read a batch at a time.
+        y : None
+            Ignored; pipelines pass it.
         lengths : list of int, optional
             The rows of each recording, if X holds several end to end.
         progress : function, optional
             Called at each check with an object that has ``step``, ``total``, ``stage``, ``bits``
             and ``training_bits``.
-        sample_weight : array of shape (time,), or a list with one for each recording; optional
+        sample_weight : array of shape (rows,), or a list with one for each recording, optional
             Pairs are drawn in proportion to the geometric mean of their rows' weights, as when a
             biased simulation is reweighted. No pair reaches a row of weight 0.
+
+        Returns
+        -------
+        ContrastiveICA
+            This estimator, fitted.
         """
         return self._fit_in_time(X, lengths, Watch(progress), sample_weight)
 
@@ -225,33 +236,75 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
 
         Parameters
         ----------
-        X, X_tilde : tables or frames, with the same number of rows
+        X, X_tilde : arrays of shape (pairs, channels), or frames
+            With the same number of rows.
         shared : bool or "auto"
             Whether one encoder serves both. False is for two modalities: each gets an encoder of
-            its own, into the same factors. "auto" shares it unless the channels differ in number
-            or in their names, or ``encoder`` is a pair.
-        progress : as for `fit`
+            its own, into the same factors. "auto" shares it unless the channels differ in number or
+            in their names, or ``encoder`` is a pair.
+        progress : function, optional
+            As for `fit`.
+
+        Returns
+        -------
+        ContrastiveICA
+            This estimator, fitted.
         """
         return self._fit_pairs(X, X_tilde, shared, Watch(progress))
 
     def score(self, X: Any, y: Any = None, *, lengths: Sequence[int] | None = None) -> float:
-        """Bits above chance with which the model picks each row's partner among up to 4096.
+        """How well the model picks each row's later partner from among up to 4096 others.
 
-        Near 0 for white noise, at most 12, and comparable across losses.
+        Parameters
+        ----------
+        X, y, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Bits above chance: near 0 for white noise, at most 12, and comparable across losses.
         """
         return self._model.score(*self._pairs_in_time(X, lengths, "Use score_pairs."))
 
     def score_pairs(self, X: Any, X_tilde: Any) -> float:
-        """`score` for explicit pairs."""
+        """`score` for explicit pairs.
+
+        Parameters
+        ----------
+        X, X_tilde
+            As for `fit_pairs`.
+
+        Returns
+        -------
+        float
+            Bits above chance.
+        """
         return self._model.score(*self._given_pairs(X, X_tilde, "Use score."))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one safetensors file, whole or not at all. `unbraid.load` reads it."""
+        """Write one safetensors file, whole or not at all. `unbraid.load` reads it.
+
+        Parameters
+        ----------
+        path : path
+        """
         check_is_fitted(self)
         write_model(Path(path), _saving.to_saved(self))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """``factor_1``, ``factor_2`` and so on."""
+        """The names of the factors.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            Only checked against the channels of the fit.
+
+        Returns
+        -------
+        array of str, of shape (n_components,)
+            "factor_1", "factor_2" and so on.
+        """
         check_is_fitted(self)
         _check_feature_names_in(self, input_features, generate_names=False)
         return np.array([f"factor_{k + 1}" for k in range(self.n_components_)], dtype=object)

@@ -12,10 +12,9 @@ from unbraid._errors import InputError
 from unbraid.data import Batch, Pairs, Recordings
 from unbraid.data.recordings import n_rows
 from unbraid.data.spool import stacked
-from unbraid.ica._critic import FRAMES_AT_ONCE, SCORED_PAIRS, Critic, bits
+from unbraid.ica._critic import FRAMES_AT_ONCE, SCORED_PAIRS, Critic, bits_of_each
 from unbraid.ica._encoders import Architecture, build_encoders, check_architectures
 from unbraid.losses import DeltaLoss
-from unbraid.losses._contrast import Contrast
 from unbraid.preprocessing import FrameScaling, Preprocessing
 from unbraid.training import plain_torch
 
@@ -82,18 +81,19 @@ class FactorModel:
         if len(pairs) < 2:
             raise InputError("A score compares pairs with each other, but the data holds only one.")
         batch = pairs.sample(SCORED_PAIRS, np.random.default_rng(0))
-        return bits(self.contrast(self.features(sides), batch))
+        return float(self.bits_of_pairs(self.features(sides), batch).mean())
 
     def features(self, sides: Sequence[Recordings]) -> list[Recordings]:
         """From the channels of each modality."""
         return [steps.features(data) for steps, data in zip(self.steps, sides, strict=True)]
 
     @torch.no_grad()
-    def contrast(self, sides: Sequence[Recordings], batch: Batch) -> Contrast:
+    def bits_of_pairs(self, sides: Sequence[Recordings], batch: Batch) -> np.ndarray:
         """``sides`` has the features of each modality, whose rows the batch counts in turn."""
         before = sum(map(n_rows, sides[:-1]))
         z = self.embed(sides[0], batch.first, side=0)
-        return self.critic.contrast(z, self.embed(sides[-1], batch.second - before, side=1), batch)
+        z_tilde = self.embed(sides[-1], batch.second - before, side=1)
+        return bits_of_each(self.critic.contrast(z, z_tilde, batch))
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         criterion = self.critic.criterion

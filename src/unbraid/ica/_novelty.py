@@ -1,7 +1,7 @@
-"""Which columns of an embedding are factors in their own right.
+"""Which axes of an embedding are factors in their own right.
 
-A column that is slow may still be no factor: the square of a factor is slow too, and so is the
-product of two. So each column is set against what the ones before it can predict.
+An axis that is slow may still be no factor: the square of a factor is slow too, and so is the
+product of two. So each is compared with what the axes before it can predict.
 """
 
 import math
@@ -33,7 +33,8 @@ class Novelty(NamedTuple):
 
 
 def is_alive(first: np.ndarray, second: np.ndarray, n_independent: float = math.inf) -> np.ndarray:
-    """``n_independent`` is what the pairs are worth, if that is less than their number."""
+    """For each axis, whether the halves of a pair depend on each other. ``n_independent`` is the
+    effective number of pairs, if that is less than their count."""
     ranks = [rankdata(half, axis=0) - (len(half) + 1) / 2 for half in (first, second)]
     sizes = np.sqrt(np.square(ranks[0]).sum(0) * np.square(ranks[1]).sum(0))
     correlations = (ranks[0] * ranks[1]).sum(0) / sizes.clip(min=1e-12)

@@ -40,18 +40,27 @@ class Transforms:
     fit: Callable[..., Any]
 
     def transform(self, X: Any, *, lengths: Sequence[int] | None = None, side: str = "auto") -> Any:
-        """The factors of each row: float32 of shape (time, n_components), or a list for a list.
+        """The factors of each row.
 
-        A `Recordings` gives one array, with its recordings end to end. So do MNE's `Epochs`; and a
-        `Raw` gives a row for each sample, with NaN in the spans that are marked bad.
+        A window that reaches past either end of a recording repeats the row at that end. A model
+        that smooths takes each row alone, with a warning, if the rows seem shuffled or a recording
+        is shorter than half its width. There is a warning too if many rows lie far outside the
+        training data.
 
-        A window that reaches past either end of a recording repeats the row at that end.
-        A model that smooths takes each row alone, with a warning, if the rows seem shuffled or a
-        recording is shorter than half its width. There is a warning too if many rows lie far
-        outside the training data.
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`, with the same channels.
+        side : "auto", "first" or "second"
+            Which modality X is of, if the model has two. "auto" takes the first, unless the
+            channels fit only the second.
 
-        For a model of two modalities, ``side`` is "first" or "second". "auto" takes the first,
-        unless the channels of X fit only the second.
+        Returns
+        -------
+        float32 array of shape (rows, n_components), or a list for a list
+            In standard deviations of the training data. A `Recordings` gives one array, with its
+            recordings end to end. So do MNE's ``Epochs``; a ``Raw`` gives a row for each sample,
+            with NaN in the spans that are marked bad.
         """
         return self._transform(X, lengths, side)
 
@@ -65,6 +74,18 @@ class Transforms:
         sample_weight: Any = None,
         side: str = "auto",
     ) -> Any:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform`.
+
+        Parameters
+        ----------
+        X, y, lengths, progress, sample_weight
+            As for `fit`.
+        side : "auto", "first" or "second"
+            As for `transform`.
+
+        Returns
+        -------
+        float32 array of shape (rows, n_components), or a list for a list
+        """
         self.fit(X, lengths=lengths, progress=progress, sample_weight=sample_weight)
         return self.transform(X, lengths=lengths, side=side)

@@ -42,7 +42,8 @@ def in_parts(
     period: float | None,
     in_order: bool,
 ) -> tuple[list[Part], list[str]]:
-    """With any warnings. ``period`` is that of the training data."""
+    """The factors of the recordings, and any warnings about them. ``period`` is that of the
+    training data."""
     steps = model.steps[0 if model.critic.shared else side]
 
     def smoothed(some: Recordings) -> Part:

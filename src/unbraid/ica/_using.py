@@ -168,9 +168,13 @@ class Uses:
     def as_module(self) -> torch.nn.Module:
         """A copy of the model as a torch module, with the preprocessing inside.
 
-        It takes the raw rows of one recording, of shape (rows, channels), and gives what
-        `transform` gives, with gradients. If the model smooths, rows must be in the order of time
-        and are taken alone if there are too few, as when a simulation gives one at a time.
+        Returns
+        -------
+        torch.nn.Module
+            It takes the raw rows of one recording, of shape (rows, channels), and gives what
+            `transform` gives, with gradients. If the model smooths, rows must be in the order of
+            time, and are taken alone if there are too few, as when a simulation gives one at a
+            time.
         """
         check_is_fitted(self)
         return _module.as_module(self._model, self._single_rows)

@@ -1,4 +1,4 @@
-"""What the user has said about how to read the files."""
+"""The user's options for reading files."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress

@@ -48,6 +48,10 @@ def infonce(
     -------
     A scalar tensor, or one of shape (B,) for "none": float64 for float64 input, otherwise float32.
 
+    References
+    ----------
+    van den Oord et al. 2018; with a distance and offsets, Matthes et al. 2023.
+
     Examples
     --------
     >>> import torch
@@ -74,7 +78,21 @@ def nce(
 ) -> Tensor:
     """The delta-NCE loss (Eq. 3): tell positives from negatives by logistic regression.
 
-    The arguments and the result are those of `infonce`.
+    Parameters
+    ----------
+    z, z_tilde, beta, alpha, alpha_tilde
+        The pairs, the exponent and the offsets, as for `infonce`.
+    negatives, alpha_negatives, similarity, temperature, reduction
+        As for `infonce`.
+
+    Returns
+    -------
+    torch.Tensor
+        A scalar, or of shape (B,) with ``reduction="none"``.
+
+    References
+    ----------
+    Gutmann and Hyvärinen 2010; with a distance and offsets, Matthes et al. 2023.
 
     Examples
     --------
@@ -102,9 +120,27 @@ def scl(
 ) -> Tensor:
     """The delta-SCL loss (Eq. 5): fit ``exp(-delta)`` to the density ratio by least squares.
 
-    The arguments and the result are those of `infonce`. With a "dot" or "cosine" similarity s,
-    ``s * exp(-alpha - alpha_tilde)`` takes the place of ``exp(-delta)``, which without offsets is
-    the original spectral contrastive loss. On a finite batch the loss has no lower bound.
+    On a finite batch it has no lower bound, and can overflow. To train an encoder with it, use
+    ``DeltaLoss(n, "scl", steady=True)``.
+
+    With a "dot" or "cosine" similarity s, ``s * exp(-alpha - alpha_tilde)`` takes the place of
+    ``exp(-delta)``, which without offsets is the original spectral contrastive loss.
+
+    Parameters
+    ----------
+    z, z_tilde, beta, alpha, alpha_tilde
+        The pairs, the exponent and the offsets, as for `infonce`.
+    negatives, alpha_negatives, similarity, temperature, reduction
+        As for `infonce`.
+
+    Returns
+    -------
+    torch.Tensor
+        A scalar, or of shape (B,) with ``reduction="none"``.
+
+    References
+    ----------
+    HaoChen et al. 2021; with a distance and offsets, Matthes et al. 2023.
 
     Examples
     --------
@@ -132,7 +168,21 @@ def nwj(
 ) -> Tensor:
     """The delta-NWJ loss (Eq. 6): one minus a lower bound on the mutual information.
 
-    The arguments and the result are those of `infonce`.
+    Parameters
+    ----------
+    z, z_tilde, beta, alpha, alpha_tilde
+        The pairs, the exponent and the offsets, as for `infonce`.
+    negatives, alpha_negatives, similarity, temperature, reduction
+        As for `infonce`.
+
+    Returns
+    -------
+    torch.Tensor
+        A scalar, or of shape (B,) with ``reduction="none"``.
+
+    References
+    ----------
+    Nguyen, Wainwright and Jordan 2010; with a distance and offsets, Matthes et al. 2023.
 
     Examples
     --------

@@ -62,6 +62,10 @@ class DeltaLoss(nn.Module):
         InfoNCE has neither ``alpha`` nor ``c``, which would cancel in it.
     log_scale : parameter of shape (n,), or None
 
+    References
+    ----------
+    Matthes et al. 2023, Eqs. 2 to 6 and Appendix C.
+
     Examples
     --------
     >>> criterion = DeltaLoss(3, "nce", beta=1.0)
@@ -111,7 +115,20 @@ class DeltaLoss(nn.Module):
         self.log_scale = nn.Parameter(torch.zeros(n_components)) if learn_scale else None
 
     def forward(self, z: Tensor, z_tilde: Tensor, negatives: Tensor | None = None) -> Tensor:
-        """The loss of B pairs, each half (B, n); against ``negatives`` (M, n) if they are given."""
+        """The loss of a batch of pairs.
+
+        Parameters
+        ----------
+        z, z_tilde : tensors of shape (B, n)
+            The embedded halves.
+        negatives : tensor of shape (M, n), optional
+            Points that every anchor meets, in place of the batch's own negatives.
+
+        Returns
+        -------
+        torch.Tensor
+            A scalar, or of shape (B,) with ``reduction="none"``.
+        """
         if not (self.gather and _ranks.has_world()):
             return self._loss_of(learned_contrast(self, z, z_tilde, negatives))
         check_batch(z, z_tilde, z.detach())

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from unbraid._kernels import Reduction, constant
 from unbraid.losses._contrast import Contrast
-from unbraid.losses._equations import EQUATIONS, infonce, nce, nwj
+from unbraid.losses._equations import EQUATIONS, nce, nwj
 
 NCE_NOISE_RATIO = 100
 TEMPERING = 0.25  # the weight of `sharpness`
@@ -71,8 +71,8 @@ def from_scratch(name: str, delta: Contrast, learns_c: bool) -> Tensor:
     if name == "nwj":
         return nwj(delta) + _log_positives_as_negatives(delta, 1).exp()
     distance = delta.terms.sum(1).mean()
-    if name == "infonce":
-        return infonce(delta) + TEMPERING * distance
+    if name != "scl":
+        return EQUATIONS[name](delta) + TEMPERING * distance
     log_p, log_n = _logs_of_scl(delta)
     log_n = log_n.logaddexp(_log_positives_as_negatives(delta, 2))
     # A pair pulls in proportion to its ratio. So SCL gives up on hard pairs, and with free offsets

@@ -67,10 +67,24 @@ def dci(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -
 
 
 def mig(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -> float:
-    """The mutual information gap of Chen et al.; 1 is perfect. The arguments are those of `dci`.
+    """The mutual information gap.
 
     For each true factor: the information in its best column less that in the next best, as a share
     of its entropy. Columns and continuous factors are cut into 20 bins of equal width.
+
+    Parameters
+    ----------
+    true, estimated, discrete
+        As for `dci`.
+
+    Returns
+    -------
+    float
+        The mean over the factors; 1 is perfect.
+
+    References
+    ----------
+    Chen et al. 2018, "Isolating Sources of Disentanglement in Variational Autoencoders".
 
     Examples
     --------
@@ -88,11 +102,26 @@ def mig(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -
 
 
 def sap(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -> float:
-    """The separated attribute predictability of Kumar et al. The arguments are those of `dci`.
+    """The separated attribute predictability.
 
     For each true factor: how well its best column alone predicts it, less how well the next best
     does. That is the squared correlation or, for k classes, the balanced accuracy of k - 1
-    thresholds on held-out rows. So 1 is perfect for continuous factors, and 1 - 1/k for classes.
+    thresholds on held-out rows.
+
+    Parameters
+    ----------
+    true, estimated, discrete
+        As for `dci`.
+
+    Returns
+    -------
+    float
+        The mean over the factors. 1 is perfect for continuous factors, and 1 - 1/k for classes.
+
+    References
+    ----------
+    Kumar et al. 2018, "Variational Inference of Disentangled Latent Concepts from Unlabeled
+    Observations".
 
     Examples
     --------

@@ -24,6 +24,11 @@ def mcc(true: ArrayLike, estimated: ArrayLike, method: str = "pearson") -> float
     method : "pearson" or "spearman"
         Spearman's rank correlation also forgives a monotone distortion of each factor.
 
+    Returns
+    -------
+    float
+        From 0 to 1.
+
     Examples
     --------
     >>> true = np.random.default_rng(0).normal(size=(500, 2))
@@ -42,6 +47,11 @@ def r2(true: ArrayLike, estimated: ArrayLike) -> float:
     ----------
     true : array of shape (rows, n)
     estimated : array of shape (rows, m)
+
+    Returns
+    -------
+    float
+        From 0 to 1.
 
     Examples
     --------

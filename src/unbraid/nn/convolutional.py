@@ -80,7 +80,8 @@ class KeypointEncoder(nn.Module):
         return self.shortcut(pooled) + (0 if self.top is None else self.top(pooled))
 
     def mixedness(self, pooled: Tensor) -> Tensor:
-        """0 if each output of the linear map draws on rows, columns or looks alone."""
+        """A penalty that is 0 if each output of the linear map uses only keypoints' rows, only
+        their columns, or only appearance features."""
         centred, end = (pooled - pooled.mean(0)).detach(), 2 * self.attention.out_channels
         kinds = slice(0, end, 2), slice(1, end, 2), slice(end, None)
         parts = torch.stack([centred[:, kind] @ self.shortcut.weight[:, kind].T for kind in kinds])

@@ -20,7 +20,20 @@ _REACH = 5  # standard deviations
 
 
 def steps(diagnosis: "Diagnosis", factor: int | str, *, ax: Axes | None = None) -> Axes:
-    """A factor's held-out steps, under the density of its fitted beta and a dashed Gaussian."""
+    """Draw a factor's held-out steps, under the density of its fitted beta and a dashed Gaussian.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    factor : int or str
+        Its position from 0, or its name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, at = plain(ax), _position(diagnosis, factor)
     values, beta = diagnosis.steps[:, at], diagnosis.factors["beta"].iloc[at]
     bins = int(np.clip(np.sqrt(len(values)), 10, 50)) | 1
@@ -39,7 +52,22 @@ def steps(diagnosis: "Diagnosis", factor: int | str, *, ax: Axes | None = None) 
 def channels(
     diagnosis: "Diagnosis", factor: int | str, *, top: int = 10, ax: Axes | None = None
 ) -> Axes:
-    """The ``top`` channels that move most with a factor."""
+    """Draw the channels that move most with a factor.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    factor : int or str
+        Its position from 0, or its name.
+    top : int
+        How many to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, column = plain(ax), diagnosis.attribution.iloc[:, _position(diagnosis, factor)]
     strongest = column.nlargest(check_count("top", top))[::-1]
     ax.barh(range(len(strongest)), strongest, color=INK, tick_label=[*map(label, strongest.index)])
@@ -48,7 +76,19 @@ def channels(
 
 
 def stability(diagnosis: "Diagnosis", *, ax: Axes | None = None) -> Axes:
-    """Each factor's correlation with its match in each other run, over a bar for their mean."""
+    """Draw each factor's correlation with its match in each other run, over a bar for their mean.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+        From `unbraid.diagnose` with ``runs`` above 1.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     if len(diagnosis.agreement) == 0:
         raise InputError("This diagnosis is of one run. Call diagnose with runs=3 or so.")
     ax, numbers = plain(ax), np.arange(len(diagnosis.factors)) + 1
@@ -59,7 +99,19 @@ def stability(diagnosis: "Diagnosis", *, ax: Axes | None = None) -> Axes:
 
 
 def training(model: "ContrastiveICA", *, ax: Axes | None = None) -> Axes:
-    """Bits on held-out and on training pairs at each check, with the stages marked."""
+    """Draw the bits on held-out and on training pairs at each check, with the stages marked.
+
+    Parameters
+    ----------
+    model : ContrastiveICA
+        A fitted one.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, history = plain(ax), model.history_
     places = [check["step"] for check in history]
     ax.plot(places, [c["training_bits"] for c in history], color=GREY, label="training pairs")

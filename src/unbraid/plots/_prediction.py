@@ -13,8 +13,21 @@ _MEASURES = {"accuracy": ("accuracy", "chance"), "nats": ("log N - L, in nats", 
 
 
 def prediction(model: Any, measure: str = "accuracy", *, ax: Axes | None = None) -> Axes:
-    """For each step ahead of a fitted `CPC`: "accuracy" beside chance, or the bound in "nats"
-    beside its ceiling."""
+    """Draw how well a CPC model predicts at each step ahead.
+
+    Parameters
+    ----------
+    model : CPC
+        A fitted one.
+    measure : "accuracy" or "nats"
+        The accuracy beside chance, or the bound on the information beside its ceiling.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     check_is_fitted(model)
     title, beside = _MEASURES[check_choice("measure", measure, _MEASURES)]
     ax, table = plain(ax), model.steps_ahead_

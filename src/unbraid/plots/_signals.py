@@ -22,9 +22,22 @@ _MOST_BREAKS = 100
 def trace(
     values: ArrayLike, *, breaks: Sequence[int] = (), color: str = INK, ax: Axes | None = None
 ) -> Axes:
-    """One factor over its rows, with a mark at each row in ``breaks``.
+    """Draw one factor over its rows.
 
     A long factor is drawn as its range and its mean in bins, which keeps every spike visible.
+
+    Parameters
+    ----------
+    values : array of shape (rows,)
+    breaks : list of int
+        Rows to mark, such as those where a recording begins.
+    color : str
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     ax, signal = plain(ax), _signal(values, "values")
     if len(signal) <= 2 * TRACE_BINS:
@@ -42,10 +55,20 @@ def trace(
 
 
 def scatter(x: ArrayLike, y: ArrayLike, *, color_by: Any = None, ax: Axes | None = None) -> Axes:
-    """Two factors against each other, at up to 4000 evenly spaced rows.
+    """Draw two factors against each other, at up to 4000 evenly spaced rows.
 
-    ``color_by`` has a number, a time or a class for each row, and gets a legend. Angles, in
-    radians or degrees, get cyclic colours.
+    Parameters
+    ----------
+    x, y : arrays of shape (rows,)
+    color_by : array of shape (rows,), optional
+        A number, a time or a class for each row; it gets a legend. Angles, in radians or degrees,
+        get cyclic colours.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     ax, first, second = plain(ax), _signal(x, "x"), _signal(y, "y")
     if len(first) != len(second) or (color_by is not None and len(color_by) != len(first)):
@@ -61,7 +84,18 @@ def scatter(x: ArrayLike, y: ArrayLike, *, color_by: Any = None, ax: Axes | None
 
 
 def distribution(values: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """A histogram of one factor."""
+    """Draw a histogram of one factor.
+
+    Parameters
+    ----------
+    values : array of shape (rows,)
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on new axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, signal = plain(ax), _signal(values, "values")
     ax.stairs(*np.histogram(signal[np.isfinite(signal)], 50), fill=True, color=INK, alpha=0.6)
     ax.set_yticks([])

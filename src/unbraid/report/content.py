@@ -20,7 +20,8 @@ MOST_COLOURINGS, MOST_FOLLOWED = 4, 16
 
 @dataclass(frozen=True)
 class Content:
-    """Whatever has a value for each row has the recordings end to end."""
+    """The model, its diagnosis and its data. Arrays with a value for each row have the recordings
+    end to end."""
 
     model: ContrastiveICA
     diagnosis: Diagnosis

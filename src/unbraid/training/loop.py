@@ -80,19 +80,21 @@ def _minding_memory() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Watch:
-    """Who follows a fit."""
+    """Callbacks for progress and checkpoints."""
 
     on_progress: Callable[[Progress], None] | None = None
     checkpoint: Checkpoint | None = None
 
     def under_one_name(self, stage: str) -> "Watch":
-        """For work beside the fit proper, whose own stages would only confuse."""
+        """Callbacks that report every check under this stage name, for trial fits and further
+        runs."""
         show = self.on_progress
         return Watch(show and (lambda check: show(check._replace(stage=stage))), self.checkpoint)
 
 
 class Source(Protocol):
-    """Where the batches come from. Its state has more to it ``midway`` through a stage."""
+    """The source of the batches, whose state goes into checkpoints. In the middle of a stage
+    (``midway``) that includes the current pool of pairs."""
 
     def state(self, midway: bool) -> State: ...
 
@@ -131,7 +133,8 @@ class Trainer:
         losses: Iterator[Tensor],
         evaluate: Callable[[], tuple[float, float]],
     ) -> Outcome:
-        """Step down ``losses``. ``evaluate`` gives held-out and training bits."""
+        """Take an optimiser step for each of ``losses``. ``evaluate`` gives the held-out and the
+        training bits at each check."""
         checkpoint = self.watch.checkpoint
         if checkpoint is None:
             return self._advance(stage, None, model, optimiser, losses, evaluate, lambda _: None)

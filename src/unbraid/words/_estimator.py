@@ -58,6 +58,11 @@ class Word2Vec(BaseEstimator):
         Each word's row, the most frequent first.
     counts_ : array of shape (words,), or None for vectors from a word2vec file
 
+    References
+    ----------
+    Gutmann and Hyvärinen 2010 for NCE; Mnih and Kavukcuoglu 2013 for its use on words; Mikolov et
+    al. 2013 for negative sampling.
+
     Examples
     --------
     >>> pets = [["my", pet, "purrs"] for pet in ("cat", "kitten")]
@@ -102,10 +107,22 @@ class Word2Vec(BaseEstimator):
     def fit(
         self, sentences: Any, y: Any = None, *, progress: Callable[[Any], None] | None = None
     ) -> Self:
-        """Learn from ``sentences``, each a list of strings: a list of them, or any object that
-        gives them anew each time, such as `TextFiles`. Or from a `pathlib.Path`, or several.
+        """Learn a vector for each word.
 
-        ``progress`` is called now and then with an object that has ``step`` and ``total``.
+        Parameters
+        ----------
+        sentences : iterable of lists of str, or paths
+            A list of sentences, or any object that gives them anew each time, such as `TextFiles`.
+            Or a `pathlib.Path`, or several.
+        y : None
+            Ignored.
+        progress : function, optional
+            Called now and then with an object that has ``step`` and ``total``.
+
+        Returns
+        -------
+        Word2Vec
+            This estimator, fitted.
         """
         settings, rng = Settings.checked(self.get_params()), make_generator(self.random_state)
         corpus = Corpus.read(sentences)
@@ -119,40 +136,101 @@ class Word2Vec(BaseEstimator):
         return self
 
     def transform(self, words: Sequence[str]) -> np.ndarray:
-        """The vector of each word."""
+        """The vector of each word.
+
+        Parameters
+        ----------
+        words : list of str
+
+        Returns
+        -------
+        float32 array of shape (words, n_components)
+        """
         rows = self._lookup().rows(words)
         return self.vectors_[rows]
 
     def similar(
         self, words: str | Sequence[str], *, minus: str | Sequence[str] = (), count: int = 10
     ) -> list[tuple[str, float]]:
-        """The words nearest to the sum of these unit vectors, with their cosines."""
+        """The words nearest to a sum of unit vectors.
+
+        Parameters
+        ----------
+        words, minus : str or list of str
+            The words whose vectors are added, and subtracted.
+        count : int
+            How many to return.
+
+        Returns
+        -------
+        list of (str, float)
+            Each word with its cosine, the nearest first.
+        """
         lookup = self._lookup()
         return lookup.nearest(lookup.rows(words), lookup.rows(minus), count)
 
     def analogy(self, a: str, b: str, c: str, *, count: int = 10) -> list[tuple[str, float]]:
-        """``a`` is to ``b`` as ``c`` is to these."""
+        """Complete "``a`` is to ``b`` as ``c`` is to ...".
+
+        Parameters
+        ----------
+        a, b, c : str
+        count : int
+            How many words to return.
+
+        Returns
+        -------
+        list of (str, float)
+            As for `similar`.
+        """
         return self.similar([b, c], minus=a, count=count)
 
     def similarity(self, one: str, other: str) -> float:
-        """The cosine of two words."""
+        """How alike two words are.
+
+        Parameters
+        ----------
+        one, other : str
+
+        Returns
+        -------
+        float
+            The cosine of their vectors.
+        """
         lookup = self._lookup()
         first, second = lookup.units[lookup.rows([one, other])]
         return float(first @ second)
 
     def evaluate(self, path: Location) -> Evaluation:
-        """Score a file whose lines are two words and a rating, by Spearman's correlation; or four
-        words of an analogy, by accuracy. Lines with an unknown word are counted and left out.
+        """Score the vectors on people's ratings, or on analogies.
 
-        Returns an object with ``measure``, ``score``, ``used`` and ``total``.
+        Parameters
+        ----------
+        path : path
+            A file whose lines are two words and a rating, or the four words of an analogy. Lines
+            with an unknown word are counted and left out.
+
+        Returns
+        -------
+        Evaluation
+            With ``measure`` (Spearman's correlation, or accuracy), ``score``, and the lines
+            ``used`` of the ``total``.
         """
         return self._lookup().evaluate(Path(path))
 
     def predict(self, context: str | Sequence[str]) -> np.ndarray:
-        """exp(score) of each word after seeing these; for skip-gram, give one.
+        """How likely each word is, given its neighbours.
 
-        The softmax's are divided by their sum. NCE's come to sum to about 1 by themselves, and
-        those of negative sampling do not.
+        Parameters
+        ----------
+        context : str or list of str
+            The neighbours; for skip-gram, one word.
+
+        Returns
+        -------
+        array of shape (words,)
+            exp(score), in the order of the vocabulary. The softmax's are divided by their sum.
+            NCE's come to sum to about 1 by themselves, and those of negative sampling do not.
         """
         tables, rows = self._whole(), self._lookup().rows(context)
         if not rows:
@@ -162,22 +240,56 @@ class Word2Vec(BaseEstimator):
         return np.exp(scores - (np.logaddexp.reduce(scores) if is_softmax else 0))
 
     def perplexity(self, sentences: Any) -> float:
-        """Of the softmax of the scores, under the windows and the subsampling of training."""
+        """How well the model predicts a text, under the windows and the subsampling of training.
+
+        Parameters
+        ----------
+        sentences : iterable of lists of str, or paths
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The perplexity of the softmax of the scores; lower is better.
+        """
         return float(np.exp(-self._scored(sentences, self._whole())[0]))
 
     def save(self, path: Location) -> None:
-        """Write one safetensors file, whole or not at all. `unbraid.load` reads it."""
+        """Write one safetensors file, whole or not at all. `unbraid.load` reads it.
+
+        Parameters
+        ----------
+        path : path
+        """
         from unbraid.io.models.file import write_model
 
         write_model(Path(path), self._saved())
 
     def save_word2vec(self, path: Location, *, binary: bool = False) -> None:
-        """Write the vectors alone in word2vec's format; gzipped, if the name ends in .gz."""
+        """Write the vectors alone, in word2vec's format.
+
+        Parameters
+        ----------
+        path : path
+            The file is gzipped if the name ends in .gz.
+        binary : bool
+            Write the binary format in place of text.
+        """
         write_vectors(Path(path), self._lookup().words, self.vectors_, binary)
 
     @classmethod
     def from_word2vec(cls, path: Location) -> Self:
-        """Vectors in word2vec's text or binary format. They serve for all but predictions."""
+        """Read vectors in word2vec's text or binary format.
+
+        Parameters
+        ----------
+        path : path
+
+        Returns
+        -------
+        Word2Vec
+            It serves for all but `predict` and `perplexity`.
+        """
         words, vectors = read_vectors(Path(path))
         model = cls(vectors.shape[1])
         model.vocabulary_ = {word: row for row, word in enumerate(words)}

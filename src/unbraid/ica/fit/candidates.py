@@ -39,7 +39,8 @@ class Candidate:
 
 
 class Trials:
-    """The held-out blocks are those of the narrowest width; wider ones keep clear of them."""
+    """Fits and scores candidates. All are scored on the held-out blocks of the narrowest width, and
+    wider ones train on no row of those."""
 
     def __init__(
         self,
@@ -63,7 +64,8 @@ class Trials:
         self._latest: tuple[tuple[str, int], Side] | None = None
 
     def plain(self, features: str) -> Candidate:
-        """Its whole fit, at width 1. That holds out the same blocks, if the share is the usual."""
+        """The plain network as a candidate. It is fitted in full, so that it need not be fitted
+        again if it wins."""
         side = self._side(features, 1)
         outside = self._outside._replace(rng=deepcopy(self._outside.rng))
         fit = fit_model(self._settings, Method.PLAIN, [side], self._pairs, outside)
@@ -80,7 +82,7 @@ class Trials:
         return replace(marked, features=features, fit=fit, explained=(held[0], held[1]))
 
     def at(self, width: int, methods: Sequence[Method]) -> list[Candidate]:
-        """Linear ones, and a briefly trained denoising network."""
+        """The linear candidates at this width, and a briefly trained denoising network."""
         side, training = self._side(self.features, width), self._training_pairs(width)
         linear, count = [one for one in methods if one in LINEAR], self._settings.n_components
         embeds: dict[Method, Embed] = {
@@ -95,7 +97,7 @@ class Trials:
         return [self._marked(one, width, marks) for one, marks in zip(embeds, found, strict=True)]
 
     def score(self, candidate: Candidate, width: int) -> float:
-        """On the features of this width."""
+        """The candidate's R² for the hidden features of this width, which need not be its own."""
         assert candidate.marks is not None
         return agreed(self._examination(width).score(candidate.marks))
 

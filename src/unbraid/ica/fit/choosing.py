@@ -47,6 +47,7 @@ class Choice(NamedTuple):
 def choose(
     settings: Settings, data: Recordings, channels: Scaling, scan: Scan, outside: Environment
 ) -> Choice:
+    """Try widths from the narrowest up, for as long as a wider one wins."""
     methods, plain_features = settings.methods, settings.features or "levels"
     is_one_column = len(channels.mean) == 1 and scan.features != "power"
     is_short = scan.n_pairs < max(FEWEST_PAIRS, FEWEST_WIDTHS * scan.peak)
@@ -104,25 +105,27 @@ def choose(
 
 
 def _unrivalled(settings: Settings, scan: Scan) -> Candidate:
-    """Where scores cannot choose. Unsmoothed rows go to the plain network, which falls back on slow
-    features by itself. Few smoothed ones can bear no more than PCA."""
+    """The candidate for data on which held-out scores would choose by chance: the plain network for
+    unsmoothed rows, as it falls back on slow features by itself, and PCA for smoothed ones."""
     if scan.is_noiseless or scan.peak == 1:
         return Candidate(settings.methods[-1], settings.features or "levels", 1)
     return Candidate(settings.methods[0], scan.features, scan.peak)
 
 
 def _first_widths(scan: Scan) -> list[int]:
-    """The peak and the next, since the scan's longer lag counts against a greater width. And no
-    smoothing, where the channels' own bits say so."""
+    """The widths that are always tried: the scan's peak, and the next, since the scan underrates
+    wide smoothing. Width 1 too, if the scan kept it."""
     around = [width for width in scan.widths if width >= scan.peak][:2]
     return sorted({*around, *(width for width in scan.widths[:1] if width == 1)})
 
 
 def _is_clean(plain: Candidate, linear: Sequence[Candidate], per_factor: float) -> bool:
-    """Whether it follows no drift: its factors recur, or they hold about all that the channels do.
+    """Whether the plain network can win outright on noiseless rows, because it does not follow a
+    drift.
 
-    The second is for few channels ``per_factor``. Hiding some then puts a row where an exact
-    network has never been, and so the score would be unfair to it.
+    Either its factors recur, or they explain nearly all of the channels. The second test is for few
+    channels ``per_factor``, where hiding some gives inputs far from the training data, so that the
+    score would underrate an exact network.
     """
     # A short recording is always overfitted. That does no harm while new rows are held this well.
     if plain.explained[0] >= max(NEARLY_ALL, LOSSLESS * plain.explained[1]):
@@ -142,7 +145,8 @@ def _unmixes_better(plain: Candidate, linear: Sequence[Candidate]) -> bool:
 
 
 def best_of(candidates: Sequence[Candidate], is_noiseless: bool) -> Candidate:
-    """Of one width."""
+    """The best candidate of one width: the slowest linear one with a score near the top, unless a
+    network clearly beats it."""
     top = max(one.score for one in candidates)
     near = [one for one in candidates if _is_near(one.score, top)]
     linear = max((one for one in near if one.method in LINEAR), key=lambda c: c.bits, default=None)
@@ -171,7 +175,8 @@ def _earns_its_place(network: Candidate, linear: Candidate | None, is_noiseless:
 
 
 def _only_overfits(candidate: Candidate) -> bool:
-    """Whether training has done more for the training pairs' lead than for the held-out pairs."""
+    """Whether training has widened the gap between training and held-out bits by more than it has
+    raised the held-out bits."""
     if candidate.fit is None:
         return False
     first, last = _start_and_end(candidate.fit)

@@ -19,7 +19,7 @@ from unbraid.ica.fit.state import Side, State
 WIDTHS = (12, 32)  # the next is tried if one has under SPARE columns left over
 SPARE = 2
 SURELY_NEW, PERHAPS_NEW = 0.8, 0.25  # shares of a column that the slower ones leave
-LACKING = 0.4  # the share that a flat embedding leaves, if it is one factor short
+LACKING = 0.4  # the share of the wide embedding that a narrow one leaves, if it lacks a factor
 
 
 class _Embedding(NamedTuple):
@@ -58,8 +58,8 @@ def count_factors(
     else:
         warn(f"{fewest} factors were found among {width} tried; there may be more.")
         return fewest
-    # With columns to spare, an embedding curls up, and its slowest ones explain the rest poorly.
-    # One without any must lie flat, so it shows whether the wide one holds something more.
+    # Spare outputs become nonlinear functions of the others, so a wide embedding overcounts.
+    # One with no spare output cannot do that, and shows whether the wide one holds anything more.
     for count in range(fewest, most):
         seen, first, second = map(np.hstack, zip(survey(count), wide, strict=True))
         if agreed(most_novel(seen, (first, second), count)) < LACKING:

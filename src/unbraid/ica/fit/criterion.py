@@ -30,7 +30,8 @@ def blank_criterion(state: State, loss: str, betas: np.ndarray) -> DeltaLoss:
 
 @torch.no_grad()
 def restart_criterion(state: State, loss: str, betas: np.ndarray, halves: _axes.Halves) -> None:
-    """Flat offsets, with the stretch, the scales and the c that suit these embedded pairs."""
+    """Give the critic a new criterion with constant offsets, whose stretch, scales and c are
+    estimated from these embedded pairs."""
     critic, objective = state.critic, state.objective
     criterion = critic.criterion = blank_criterion(state, loss, betas)
     for network in (criterion.alpha, criterion.alpha_tilde):
@@ -55,7 +56,7 @@ def restart_criterion(state: State, loss: str, betas: np.ndarray, halves: _axes.
 
 
 def tune_criterion(state: State, name: str, tempered: bool = True) -> None:
-    """Fit the scales and offsets to an encoder that stands still."""
+    """Train the scales and offsets while the encoder is frozen."""
     stage = Stage(name, state.tuning_steps, CRITERION_RATE, state.check_every, cool_down=0.5)
     if tempered:  # later checks are compared with where this ends, so it must not go back
         stage = replace(stage, tolerance=math.inf)

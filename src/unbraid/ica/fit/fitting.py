@@ -27,7 +27,7 @@ from unbraid.training import Progress, Watch, private_torch_seed, quickest_type
 
 
 class Environment(NamedTuple):
-    """What a fit takes from outside, besides its settings and its data."""
+    """The device, the random generator and the callbacks of one fit."""
 
     device: torch.device
     rng: np.random.Generator
@@ -70,7 +70,7 @@ def first_state(
     steps: int | None = None,
     holds_out: bool = True,
 ) -> State:
-    """``steps`` takes the place of the budget that the size of the data gives."""
+    """The state before the first stage. ``steps`` replaces the automatic budget."""
     if method in LINEAR:
         settings = replace(settings, encoder="linear")
     sides = [prepared(side, settings) for side in sides]
@@ -97,7 +97,8 @@ def first_state(
 
 
 def prepared(side: Side, settings: Settings) -> Side:
-    """With its whitening, once it is known to have as many directions as there are factors."""
+    """The side with its whitening fitted. It is an error if its rank is below the number of
+    factors."""
     if side.whitening is not None:
         return side
     side, rank = with_whitening(side, settings)
@@ -130,7 +131,8 @@ def _of_precision(side: Side) -> str:
 
 
 def with_whitening(side: Side, settings: Settings) -> tuple[Side, int]:
-    """And the rank. A network takes frames as they are, and any pixel may count."""
+    """The side with its whitening fitted, and its rank. Frames for a network are not whitened, and
+    their number of pixels stands for the rank."""
     scaling = side.steps.scaling
     if isinstance(scaling, FrameScaling) and settings.preset != "linear":
         return side, max(len(scaling.mean), settings.n_components) * int(scaling.deviation.any())

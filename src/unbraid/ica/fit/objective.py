@@ -1,7 +1,8 @@
 """The stream of training losses, and the held-out scores that judge it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from typing import cast
 
@@ -10,9 +11,10 @@ from torch import Tensor, nn
 
 from unbraid import _ranks
 from unbraid.data import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
-from unbraid.ica._axes import Halves, correlations, slow_directions
-from unbraid.ica._critic import SCORED_PAIRS, Critic, gaussian_bits, within
+from unbraid.ica._axes import Halves
+from unbraid.ica._critic import SCORED_PAIRS, Critic, within
 from unbraid.ica._inputs import Inputs
+from unbraid.ica._slow_features import SlowFeatures
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
 from unbraid.ica.frames.unfolding import whitened_contrast
 from unbraid.losses._equations import EQUATIONS
@@ -55,7 +57,7 @@ class Objective:
         self.without = without
         # Whether pairs are so close that a random batch holds few negatives to learn from.
         self.close = False
-        # Whether each output is steered to draw on the keypoints' rows, columns or looks alone.
+        # Whether each output is steered to use only the keypoints' rows, columns or appearance.
         self.prefers_plain = False
         self._pool = Pool()  # of the latest stream of batches
 
@@ -76,7 +78,7 @@ class Objective:
         return z, critic.embed(self.sides[-1], batch.second, side=1)
 
     def halves(self, critic: Critic, batch: Batch | None = None) -> Halves:
-        """Embedded pairs: by default the sample of training pairs."""
+        """Both halves of some pairs, embedded; by default of the fixed sample of training pairs."""
         first, second = (z.cpu().double().numpy() for z in self.embed(critic, batch or self.sample))
         if not np.isfinite([first, second]).all():
             raise diverged("the encoder gave NaN or infinity")
@@ -121,7 +123,7 @@ class Objective:
             loss = equation(delta) + penalty
             return loss + TEMPERING * sharpness(delta) if tempered and self.close else loss
 
-        # An encoder that stands still serves a few steps, which do not repay embedding a full pool.
+        # Tuning the criterion takes few steps, which do not repay embedding a full pool.
         return map(loss_of, self.batches(critic, BRIEF_POOL_PAIRS if frozen else POOL_PAIRS))
 
     def unfolding_losses(self, critic: Critic) -> Iterator[Tensor]:
@@ -132,16 +134,19 @@ class Objective:
             yield EQUATIONS["infonce"](within(delta, batch, critic.window))
 
     def evaluate_as_gaussian(self, critic: Critic) -> tuple[float, float]:
-        """`evaluate` for an embedding whose criterion does not follow it."""
-        held_out, seen = (self.halves(critic, batch) for batch in (self.held_out, self.seen))
-        centre, slow = seen[0].mean(0), slow_directions(*seen)
-        rho = correlations(seen[0] @ slow, seen[1] @ slow)
+        """`evaluate` under a Gaussian critic, for stages that do not train the criterion."""
+        embed = partial(self.halves, critic)
+        return self.gaussian_bits(SlowFeatures.fit(embed(self.seen)), embed)
 
-        def bits(halves: Halves, batch: Batch) -> float:
-            first, second = ((half - centre) @ slow for half in halves)
-            return gaussian_bits(first, second, rho, batch, critic.window)
-
-        return bits(held_out, self.held_out), bits(seen, self.seen)
+    def gaussian_bits(
+        self, linear: SlowFeatures, embed: Callable[[Batch], Halves]
+    ) -> tuple[float, float]:
+        """Of these slow features of an embedding: on the held-out pairs, and on training pairs."""
+        held_out, seen = (
+            float(linear.bits_of_pairs(embed(batch), batch, self.training.window).mean())
+            for batch in (self.held_out, self.seen)
+        )
+        return held_out, seen
 
     def batches(self, critic: Critic, most_pooled: int = BRIEF_POOL_PAIRS) -> Iterator[Batch]:
         def place(pool: Batch) -> np.ndarray:

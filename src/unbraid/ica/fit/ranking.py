@@ -27,7 +27,7 @@ Embed = Callable[[Tensor], Tensor]  # from scaled windows to factors, up to an a
 
 
 class Marks(NamedTuple):
-    """What an examination finds out about a candidate."""
+    """What is measured of one candidate on the held-out rows."""
 
     neighbours: list[Tensor]  # for each quarter, (judged rows, neighbours) among the reference rows
     bits: float  # that held-out pairs would share if the factors were Gaussian
@@ -35,8 +35,11 @@ class Marks(NamedTuple):
 
 
 class Examination:
-    """The features at one width: on the ``reference`` rows of the training data, and on held-out
-    pairs, whose second halves are the judged rows."""
+    """Predicts hidden channels from a candidate's factors, by nearest neighbours.
+
+    It holds the features at one width. The neighbours are sought among the ``reference`` rows of
+    the training data, for the second halves of the ``held_out`` pairs.
+    """
 
     def __init__(self, side: Side, reference: np.ndarray, held_out: Batch) -> None:
         self._whitening, self._n_reference = side.whitening, len(reference)
@@ -49,7 +52,7 @@ class Examination:
 
     @torch.no_grad()
     def marks(self, *embeds: Embed) -> list[Marks]:
-        """Of some candidates at this width."""
+        """Measure each of these candidates, with each quarter of the channels hidden in turn."""
         found = [
             side_by_side([partial(self._nearest, embed(lines)) for embed in embeds])
             for lines in self._imputed()

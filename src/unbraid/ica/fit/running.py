@@ -84,7 +84,8 @@ def fit_in_time(settings: Settings, data: Recordings, outside: Environment) -> R
 def fit_as_given(
     settings: Settings, named: dict[str, Recordings], pairs: Pairs, outside: Environment
 ) -> Result:
-    """With nothing to choose. ``named`` holds the recordings of each modality, under its name."""
+    """Fit the rows as they are, with no search for smoothing or method. ``named`` holds the
+    recordings of each modality, under its name in messages."""
     for data in named.values():
         _data_checks.warn_if_turned(data)
     pairing.check_enough(pairs)
@@ -114,7 +115,8 @@ def _scaling(data: Recordings, where: str) -> Scaling:
 def _counted(
     settings: Settings, sides: Sequence[Side], pairs: Pairs, outside: Environment
 ) -> Settings:
-    """On a copy of the generator, so that the fit is the one that the count would give."""
+    """The settings with the number of factors filled in. Counting uses a copy of the generator, so
+    the fit is the same as if that number had been given."""
     outside = outside._replace(rng=deepcopy(outside.rng))
     return _with_count(settings, count_factors(settings, sides, pairs, outside))
 
@@ -132,7 +134,8 @@ def _result(
     channels: Scaling | None,
     rng: np.random.Generator,
 ) -> Result:
-    """With all that is fitted once the factors are known. ``side`` has the features of ``data``."""
+    """Add what is fitted once the factors are known: the decoder, the rings and the fallback for
+    single rows. ``side`` has the features of ``data``."""
     candidates = [
         {
             "method": str(one.method),

@@ -28,7 +28,7 @@ THE_DATA = "the data"  # what messages call a single modality
 
 
 class Side(NamedTuple):
-    """The data of one modality."""
+    """The data that one encoder gets. A fit has one side, or two for pairs of two modalities."""
 
     name: str  # in messages
     features: Recordings
@@ -52,7 +52,8 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class State:
-    """The networks, the random generators and the trainer's count of steps change in place."""
+    """What a stage gets and returns. The networks, the random generators and the trainer's count of
+    steps change in place; all else is replaced."""
 
     settings: Settings
     method: Method
@@ -106,7 +107,7 @@ class State:
         return len(self.sides[0].steps.maps) > 1
 
     def left(self, tunings: int) -> int:
-        """The steps that remain, less those that so many tunings of the criterion will take."""
+        """The steps that remain in the budget, after reserving so many tunings of the criterion."""
         return self.trainer.total - self.trainer.step - tunings * self.tuning_steps
 
     def train(self, stage: Stage) -> Outcome:

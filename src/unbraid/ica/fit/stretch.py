@@ -9,18 +9,23 @@ import math
 
 import numpy as np
 
-# Tempering widens the critic too. SCL can take less: its squared ratios rest on the closest pairs.
-BITS_OVER_POOL = {"infonce": 4, "nce": 4, "nwj": 4, "scl": -4}
+# The bits that pairs may have beyond log2 of the pool's size, as tempering widens the critic too.
+# SCL can take fewer: its squared ratios are dominated by the closest pairs.
+BITS_OVER_POOL, SCL_BITS_OVER_POOL = 4, -4
 # Stretching is exact only far from walls and gaps, so it stops while the steps are still small.
 FEWEST_BITS = 1.4  # for an axis
 MOST_FACTORS = 20  # more than these must share their bits all the same, or no negative is near
 
 
 def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int, loss: str) -> np.ndarray:
-    """For each axis, at least 1. The richest are cut to one level, until the pool can see all."""
+    """For each axis, the factor by which to lengthen its steps; at least 1.
+
+    The bits of each axis are capped at one common level, chosen so that their sum is about what
+    ``pool_size`` pairs can resolve. Axes with fewer bits are left as they are.
+    """
     ratios = first.var(0) / np.square(first - second).mean(0).clip(min=1e-24)
     bits = np.log2(1 + ratios) / 2
-    budget = math.log2(pool_size) + BITS_OVER_POOL[loss]
+    budget = math.log2(pool_size) + (SCL_BITS_OVER_POOL if loss == "scl" else BITS_OVER_POOL)
     rising = np.sort(bits)
     # If the axes from each one up are cut, they share what those below it leave of the budget.
     level = ((budget - (rising.cumsum() - rising)) / np.arange(len(bits), 0, -1)).max()

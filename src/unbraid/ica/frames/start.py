@@ -34,8 +34,9 @@ def start_on_frames(state: State) -> State:
 
 
 def _unfolded(state: State, encoder: KeypointEncoder) -> State:
-    """With columns to spare, a network learns to see factors that are hard to see at all. The
-    slowest columns are then kept, and opened up where they are folded."""
+    """For many frames. Train with extra outputs, without which the network never finds faint
+    factors such as a rotation, and keep the slowest. Then separate the states that it has merged
+    (see `unfolding.py`)."""
     n_components, objective = state.settings.n_components, state.objective
     share = WIDE_SHARE + NARROW_SHARE + UNFOLDING_SHARE
     steps = min(state.left(0), 0.95 * state.left(6) / share)  # six tunings are still to come

@@ -1,8 +1,9 @@
-"""A loss that opens up an embedding which is folded onto itself.
+"""A loss for an embedding that maps two distant states to one point.
 
-A network first sees what is easy to see, such as the line of an object but not which way it points.
-Close negatives hardly tell that fold from the true factor. But the fold moves twice as fast, so it
-loses under a critic as wide as the data, if the embedding is white and cannot drop the axis.
+A network first learns what is easy, such as the line of an object but not which way it points.
+Close negatives hardly tell that from the true angle. But it changes twice as fast, so it loses
+under a critic as wide as the data, provided that the embedding is whitened and cannot drop the
+axis.
 """
 
 import torch

@@ -1,4 +1,4 @@
-"""Turning the embedding onto its axes by ICA of the steps, and training it there."""
+"""Rotating the embedding onto the factors' axes by ICA of the steps, and training it there."""
 
 import math
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 from unbraid._ranks import agree_on, agreed
 from unbraid.ica import _axes
 from unbraid.ica._noisy_axes import find_noisy_axes
+from unbraid.ica._thresholds import DEPENDENT
 from unbraid.ica.fit.criterion import restart_criterion, tune_criterion
 from unbraid.ica.fit.stages.start import matched_halves
 from unbraid.ica.fit.state import State
@@ -18,12 +19,11 @@ AXES_SHARE, SCL_AXES_SHARE = 0.15, 0.5  # of the steps left after the subspace
 MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
 FAR_LAGS, FEWEST_FAR = 4, 100  # paces are compared over so many lags, if so many pairs are that far
-DEPENDENT = 0.1  # see `_axes.step_dependence`
 
 
 def train_axes(state: State) -> State:
-    """SCL blurs the steps of an embedding so much that any later choice of axes can fail. So it
-    gets them from InfoNCE, which must then do more of the work."""
+    """Rotate onto the axes, and train with their exponents. SCL makes the steps too noisy for the
+    ICA that follows, so for SCL this stage uses InfoNCE, and is longer."""
     is_scl = state.settings.loss == "scl"
     align(state, "axes", "infonce" if is_scl else state.settings.loss)
     steps = int((SCL_AXES_SHARE if is_scl else AXES_SHARE) * state.left(2))
@@ -42,7 +42,8 @@ def polish(state: State) -> State:
 
 
 def mend_axes(state: State) -> State:
-    """A wrong exponent can hold two axes at an angle, which only a good embedding shows."""
+    """Rotate and polish once more if ICA now finds clearly better axes. A wrong exponent can hold
+    two axes at an angle, which shows only once the embedding is accurate."""
     settings, critic = state.settings, state.critic
     is_fixed = settings.loss == "scl" or critic.box or settings.without & {"alignment", "mending"}
     if is_fixed or _stays_plain(state):
@@ -58,14 +59,14 @@ def mend_axes(state: State) -> State:
 
 
 def settle_criterion(state: State) -> State:
-    """Fit it to the pairs as they are, without stretching or tempering, for `score`."""
+    """Fit the criterion to the pairs as they are, without stretching or tempering, for `score`."""
     state.critic.unstretch()
     tune_criterion(state, "axes" if state.is_final or state.is_linear else "polish", False)
     return state
 
 
 def turn_round_axes(state: State) -> State:
-    """Axes with beta = 2 can drift round each other at no cost in loss; set them once more."""
+    """Axes with beta = 2 can rotate among themselves at no cost in loss, so set them once more."""
     round_ = np.array(state.critic.criterion.beta) == 2
     readout = np.eye(len(round_))
     if round_.sum() > 1 and not state.critic.box and "alignment" not in state.settings.without:
@@ -75,7 +76,8 @@ def turn_round_axes(state: State) -> State:
 
 
 def turn_under_noise(state: State) -> State:
-    """`turn`, for factors that are known only up to some noise."""
+    """Rotate onto the axes by `find_noisy_axes`, for factors that are known only up to some
+    noise."""
     critic, objective = state.critic, state.objective
     if critic.box or not objective.training.ordered:
         turn(state, state.settings.loss)
@@ -99,7 +101,7 @@ def align(state: State, name: str, loss: str) -> None:
 
 
 def turn(state: State, loss: str) -> None:
-    """Turn the embedding onto its axes, and give it this loss with fitting exponents."""
+    """Rotate the embedding onto its axes, and give it this loss with the likeliest exponents."""
     settings, critic = state.settings, state.critic
     if not critic.box and "alignment" not in settings.without:  # nothing linear passes a sigmoid
         first, second = matched_halves(state)
@@ -128,8 +130,8 @@ def _polishing(state: State) -> Stage:
 
 
 def _stays_plain(state: State) -> bool:
-    """Independent steps fix the axes. Those of most real video are not, and ICA would only blend
-    outputs that are each a row, a column or a look."""
+    """Whether to skip ICA for a keypoint encoder. ICA needs independent steps. Those of most real
+    video are not, and it would only blend factors that are each a position or an appearance."""
     objective = state.objective
     if objective.prefers_plain:
         dependence = _axes.step_dependence(*objective.halves(state.critic))

@@ -50,7 +50,7 @@ def with_decoder(state: State, start: Tensor) -> State:
     set_linear_path(state.encoders[0], (start / start.norm(dim=0).clamp(min=1e-12)).numpy())
     state = with_new_critic(state, n_components)
     assert state.critic.criterion.log_scale is not None
-    state.critic.criterion.log_scale.data.zero_()  # a sharp critic would lock in the start's folds
+    state.critic.criterion.log_scale.data.zero_()  # a sharp critic would keep the start's errors
     sizes = n_components, side.whitening.projection.shape[1], DECODER_WIDTH, DECODER_WIDTH
     decoder = FastEncoder(*sizes, depth=1, generator=state.generator)
     return replace(state, decoder=decoder.to(state.objective.device))
@@ -73,7 +73,8 @@ def denoise_on_axes(state: State) -> State:
 
 
 def settle_rings(state: State) -> State:
-    """Steps beyond the automatic budget, only where the factors form a ring."""
+    """If two factors form a ring, train on with a penalty that fixes what its radius means. These
+    steps come on top of the automatic budget."""
     if state.settings.max_steps is not None or not (pulls := radius_pulls(state)):
         return state
     state.trainer.total += RING_STEPS
@@ -82,10 +83,10 @@ def settle_rings(state: State) -> State:
 
 
 def _train(state: State, name: str, steps: int, rate: float, pulls: Sequence[Pull] = ()) -> State:
-    """To the end: held-out bits cannot stop it, for they would reward the drift."""
+    """Without early stopping, since held-out bits would reward following a drift."""
     stage = Stage(name, steps, rate, 150, WEIGHT_DECAY, 30, cool_down=0.7, tolerance=math.inf)
     both = nn.ModuleList([state.critic, state.decoder])
-    optimiser = Soap(both.parameters(), rotate=False)  # SOAP proper folds a map of place cells
+    optimiser = Soap(both.parameters(), rotate=False)  # Adam; SOAP merges distant places of a map
     evaluate = partial(state.objective.evaluate, state.critic)
     state.trainer.run(stage, both, optimiser, _losses(state, pulls), evaluate)
     return replace(state, schedule=stage)

@@ -1,7 +1,7 @@
 """Where the denoising network starts: from PCA, or from regularised slow features.
 
-Training does not open a map of place cells that starts folded, and either start can be. Nor does it
-bring back a strong, fast factor that slow features lack.
+If the start maps two distant places to the same point, training does not separate them, and either
+start can do that. Nor does training bring back a strong, fast factor that slow features lack.
 """
 
 from collections.abc import Sequence
@@ -22,13 +22,13 @@ from unbraid.ica.fit.state import State
 from unbraid.training import Trainer
 
 JUDGED_SHARE = 0.25  # of the training pairs, on which linear starts are compared
-TRIED_STEPS = 150  # in fewer, a map has not settled
-TRIES = 4  # over all starts; from any one, chance decides whether a map opens
+TRIED_STEPS = 150  # fewer do not show whether a map of place cells will come out right
+TRIES = 4  # over all starts; from any one, about one try in four ends with merged places
 SAME_SUBSPACE = 0.95  # the least canonical correlation of two starts that need no comparing
 
 
 def start_from_the_better(state: State) -> State:
-    """The one that predicts hidden channels better as it is."""
+    """Start from the linear map that predicts hidden channels better, untrained."""
     starts = _starts(state)
     seen, unseen = state.objective.training.split(JUDGED_SHARE)
     if len(starts) == 1 or len(seen) < 2:
@@ -41,7 +41,8 @@ def start_from_the_better(state: State) -> State:
 
 
 def start_from_both(state: State) -> State:
-    """Train briefly from each, and go on from the best try. A fold shows only in a trained map."""
+    """Train briefly from each start, and go on from the best try. Whether distant places stay
+    merged shows only after some training."""
     objective, steps = state.objective, TRIED_STEPS
     if state.trainer.total < 2 * steps:
         return start_from_the_better(state)

@@ -1,4 +1,4 @@
-"""Giving columns that hold nothing of their own to what the other factors leave unexplained.
+"""Replacing factors that are dead or duplicates by what the other factors leave unexplained.
 
 A source without memory, such as the spikes of a heartbeat, is invisible to any loss on pairs.
 Linear ICA of the rows finds it.
@@ -35,7 +35,8 @@ def fill_spare_columns(state: State) -> State:
 
 
 def _replacement(state: State) -> tuple[np.ndarray, np.ndarray] | None:
-    """The spare columns, and for each a direction among the encoder's inputs."""
+    """The factors to replace, and for each a direction among the encoder's inputs; None if there
+    are none."""
     objective = state.objective
     seen, held_out = (objective.halves(state.critic, b) for b in (None, objective.held_out))
     order = np.argsort(-_axes.correlations(*seen), kind="stable")
@@ -80,7 +81,8 @@ def _independent_sources(state: State, n_factors: int) -> tuple[np.ndarray, np.n
 
 @torch.no_grad()
 def _replace_outputs(state: State, columns: np.ndarray, directions: np.ndarray) -> None:
-    """The head is folded into the encoder, whose outputs are then the columns themselves."""
+    """The head is merged into the encoder first, so that each output is one factor and can be
+    overwritten."""
     head, encoder = state.critic.head(0), state.critic.encoders[0]
     for name, weight in encoder.named_parameters():
         if name in ("shortcut.weight", "last.weight"):

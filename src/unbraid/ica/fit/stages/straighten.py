@@ -1,8 +1,8 @@
-"""Undoing the folds of a mixing, a layer at a time, before contrastive training begins.
+"""Undoing the kinks of a piecewise linear mixing, a layer at a time, before contrastive training.
 
-Where a mixing squeezes a direction, the steps along it are small. An invertible network that makes
-the steps equally likely everywhere undoes that. Its likelihood sees each point's local volume,
-which a contrastive loss must infer from negatives; with many factors none is near enough.
+Where a mixing compresses a direction, the steps along it are small. An invertible network that
+makes the steps equally likely everywhere undoes that. Its Jacobian gives the local change in
+volume, which a contrastive loss must infer from negatives; with many factors none is near enough.
 """
 
 import math
@@ -19,8 +19,8 @@ from unbraid._errors import DivergenceError
 from unbraid._ranks import agreed
 from unbraid.data import Batch
 from unbraid.ica import _axes
-from unbraid.ica._critic import gaussian_bits
 from unbraid.ica._inputs import inputs_of
+from unbraid.ica._slow_features import SlowFeatures
 from unbraid.ica.fit.objective import Objective
 from unbraid.ica.fit.state import State
 from unbraid.nn import Bends, Straightener
@@ -115,8 +115,8 @@ class _LayerSearch:
             best, best_bits = deepcopy(self.network), bits
         if best is not None:
             self.network = best.requires_grad_(False)
-            centre, directions, rho = self._slow_basis()
-            best.head.follow_with(centre, directions * rho.clip(min=FAINTEST))
+            centres, directions, rho = self._slow_features()
+            best.head.follow_with(centres[0], directions[0] * rho.clip(min=FAINTEST))
         return best
 
     def _add_layer(self) -> None:
@@ -195,28 +195,15 @@ class _LayerSearch:
             raise DivergenceError("The straightener gave NaN or infinity.")
         return first, second
 
-    def _slow_basis(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centre, the directions from the slowest down, and their correlations."""
-        first, second = self._halves(self.objective.sample)
-        directions = _axes.slow_directions(first, second)
-        return (
-            first.mean(0),
-            directions,
-            _axes.correlations(first @ directions, second @ directions),
-        )
+    def _slow_features(self) -> SlowFeatures:
+        return SlowFeatures.fit(self._halves(self.objective.sample))
 
     def _information(self) -> float:
         """The bits in the slowest directions if they were Gaussian; unlike a score, uncapped."""
-        slowest = self._slow_basis()[1][:, : self.n_components]
-        first, second = (half @ slowest for half in self._halves(self.objective.held_out))
-        return agreed(float(_axes.gaussian_information(first, second).sum()))
+        slowest = self._slow_features().slowest(self.n_components)
+        halves = slowest.project(self._halves(self.objective.held_out))
+        return agreed(float(_axes.gaussian_information(*halves).sum()))
 
     def _evaluate(self) -> tuple[float, float]:
-        centre, directions, rho = self._slow_basis()
-        slowest, rho = directions[:, : self.n_components], rho[: self.n_components]
-
-        def bits(batch: Batch) -> float:
-            first, second = ((half - centre) @ slowest for half in self._halves(batch))
-            return gaussian_bits(first, second, rho, batch, self.objective.training.window)
-
-        return bits(self.objective.held_out), bits(self.objective.seen)
+        slowest = self._slow_features().slowest(self.n_components)
+        return self.objective.gaussian_bits(slowest, self._halves)

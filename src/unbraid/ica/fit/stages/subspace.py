@@ -1,8 +1,10 @@
-"""Training at beta = 2, which has no wrong axes to get stuck on."""
+"""Finding the factors' subspace at beta = 2. That loss is the same after any rotation, so it has no
+local minima with wrong axes."""
 
 from copy import deepcopy
 from dataclasses import replace
 
+from unbraid.ica._thresholds import OVERFITTING
 from unbraid.ica.fit.stages.axes import turn
 from unbraid.ica.fit.stages.start import matched_halves, starts_linear
 from unbraid.ica.fit.state import State
@@ -13,9 +15,8 @@ LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 SUBSPACE_SHARE = 0.15  # of all steps
 SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
 
-# Margins, in bits. Training pairs may pull this far ahead before it counts as overfitting:
-OVERFITTING = 0.15
-ONLY_OVERFITTING = 0.05  # if the held-out ones end below their start, and the training ones above
+# In bits. This takes the place of OVERFITTING if held-out bits fall while training bits rise.
+ONLY_OVERFITTING = 0.05
 # A network that overfits must gain this much on the linear solution, for it was picked as the best
 # of many looks at the same held-out pairs:
 WORTH_A_NETWORK = 0.15
