@@ -13,13 +13,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from recording_tasks import TASKS, Task, score
-from shown import header, keep, kept_results, row
+from common.recording_tasks import TASKS, Task, score
+from common.shown import header, keep, kept_results, row
 
 from unbraid import ContrastiveICA
 from unbraid.datasets._lifelike import MIXINGS, WORLDS, World, sprites
 from unbraid.metrics import mcc
-from unbraid.training import Watch
+from unbraid.training import Callbacks
 
 CLOSE_PAIRS = ["stretching", "neighbourhoods", "tempering"]
 PLAIN = [*CLOSE_PAIRS, "mending"]
@@ -43,7 +43,7 @@ def measure(name: str, part: str, seed: int, folder: Path) -> float:
         true, x = draw(n_rows, np.random.default_rng(seed))
         task = Task([x], n_rows * 4 // 5, true, true.shape[1])
     model = ContrastiveICA(task.n_components, random_state=seed)
-    model._fit_in_time(task.training, None, Watch(), without=[part] if part else [])
+    model._fit_in_time(task.training, None, Callbacks(), without=[part] if part else [])
     factors, later = np.vstack(model.transform(task.recordings)), slice(task.n_training, None)
     return score(task, factors) if name in RECORDED else 100 * mcc(true[later], factors[later])
 

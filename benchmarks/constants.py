@@ -17,8 +17,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from recording_tasks import TASKS, Task, score
-from shown import header, keep, kept_results, row
+from common.recording_tasks import TASKS, Task, score
+from common.shown import header, keep, kept_results, row
 
 import unbraid
 from unbraid.ica.fit import choosing, running, scan

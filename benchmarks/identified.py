@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common.shown import header, row
 from scipy.stats import spearmanr
-from shown import header, row
 
 import unbraid
 from unbraid.datasets._lifelike import WORLDS

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import shown
 import torch
+from common import shown
 from scipy.spatial import KDTree
 from scipy.special import digamma
 

@@ -11,8 +11,8 @@ import argparse
 import time
 
 import numpy as np
-from recording_tasks import Task, score
-from shown import header, row
+from common.recording_tasks import Task, score
+from common.shown import header, row
 from sklearn.decomposition import FastICA
 
 import unbraid

@@ -20,10 +20,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import loss_peers
 import numpy as np
-import shown
 import torch
+from common import loss_peers, shown
 from torch import Tensor
 
 import unbraid.losses

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import recovery
 import scipy.linalg
-import shown
 import torch
+from common import shown
 from sklearn.decomposition import FastICA
 
 import unbraid

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from common.shown import header, row
 from pyarrow import csv
-from shown import header, row
 
 import unbraid
 

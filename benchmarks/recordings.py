@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from recording_peers import METHODS, SEEDED
-from recording_tasks import TASKS, score
-from shown import header, keep, kept_results, row
+from common.recording_peers import METHODS, SEEDED
+from common.recording_tasks import TASKS, score
+from common.shown import header, keep, kept_results, row
 
 OURS, PEER = "unbraid", "label-picked"
 

@@ -20,7 +20,7 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import shown
+from common import shown
 
 from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk

@@ -71,15 +71,15 @@ def attribution(rows: int, seed: int) -> tuple[bool, str]:
 
 def cost(rows: int, seed: int) -> tuple[bool, str]:
     """Diagnosis and report as a share of the fit, for 3, 4, ... factors."""
-    from unbraid.report.content import Content
     from unbraid.report.page import render
+    from unbraid.report.report_data import ReportData
 
     rng, n = np.random.default_rng(seed), 3 + seed
     x = Mixing(n, 30, random_state=rng)(laplace(rows, n, rng))
     start = time.perf_counter()
     model = unbraid.ContrastiveICA(n, random_state=seed).fit(x)
     fitted = time.perf_counter()
-    render(Content(model, unbraid.diagnose(model, x), model.transform(x)))
+    render(ReportData(model, unbraid.diagnose(model, x), model.transform(x)))
     share = (time.perf_counter() - fitted) / (fitted - start)
     return share <= 1 / 3, f"{share:.2f}"
 

@@ -9,8 +9,8 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from common.shown import header, row
 from scipy.signal import find_peaks
-from shown import header, row
 from sklearn.decomposition import PCA, FastICA
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score

@@ -16,8 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from recording_tasks import Task, score
-from shown import header, row
+from common.recording_tasks import Task, score
+from common.shown import header, row
 
 from unbraid.datasets import Mixing
 from unbraid.datasets._lifelike import place_cells

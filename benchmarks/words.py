@@ -13,7 +13,7 @@ from pathlib import Path
 
 import gensim
 import numpy as np
-import shown
+from common import shown
 
 from unbraid import TextFiles, Word2Vec
 

@@ -9,7 +9,7 @@ from filelock import FileLock
 from planted import lifelike, planted
 
 from unbraid import ContrastiveICA
-from unbraid.ica import _decoder
+from unbraid.ica.uses import _decoder
 
 if not torch.cuda.is_available():  # Triton reads this when its kernels are defined
     os.environ["TRITON_INTERPRET"] = "1"

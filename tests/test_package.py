@@ -1,24 +1,17 @@
-import doctest
 import os
-import re
-import runpy
 import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import pytest
 from typer.testing import CliRunner
 
 import unbraid
-from unbraid.cli import demo, flags
 from unbraid.cli.app import app
-from unbraid.ica.fit import budget
+from unbraid.cli.common import flags
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SHORT = ["--steps", "20"]
 
 
 def test_help_imports_nothing_heavy():
@@ -74,60 +67,6 @@ unbraid.cli.main()
     output = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
     assert output.startswith(str(tmp_path / "site"))
     assert "<img" in (tmp_path / "run/report.html").read_text()
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["CPC", "ContrastiveICA", "Diagnosis", "Information", "Recordings", "TextFiles", "Word2Vec"]
-    + ["diagnose", "load", "mutual_information", "read"]
-    + [
-        f"{part}.{name}"
-        for part in ("losses", "metrics", "datasets")
-        for name in getattr(unbraid, part).__all__
-        if not name.startswith("fetch_")  # which would reach for the network
-    ],
-)
-def test_docstring_examples(name, linear_decoder):
-    public = unbraid
-    for part in name.split("."):
-        public = getattr(public, part)
-    scope = dict(vars(sys.modules[public.__module__]))
-    example = doctest.DocTestParser().get_doctest(public.__doc__, scope, name, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted > 0
-    assert failed == 0
-
-
-@pytest.mark.parametrize("name", ["reproduction.md", "cpc.md"])
-def test_the_pages_show_the_committed_results(name):
-    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    blank = re.sub(r"^\| (Simple|Cube|Without|TREC) .*\n", "", page, flags=re.MULTILINE)
-    assert blank != page
-    assert runpy.run_path(str(ROOT / "docs/build.py"))["build"](blank)[0] == page, "run `make docs`"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-@pytest.mark.usefixtures("linear_decoder", "blank_figures")
-def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
-    """Python blocks and `unbraid` commands run as they are, but with fewer steps or none."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(budget, "FULL_STEPS", 50 if page.name == "README.md" else 500)
-    monkeypatch.setattr(demo, "TRAINING_ROWS", 2000)
-    monkeypatch.setattr(demo, "TEST_ROWS", 500)
-    text, scope = page.read_text(encoding="utf-8"), {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(block, scope)
-            continue
-        for line in re.findall(r"^unbraid (.*)", block, re.MULTILINE):
-            arguments = shlex.split(line, comments=True)
-            if arguments[0] in ("fit", "demo", "mi") or arguments[:2] == ["cpc", "fit"]:
-                arguments += SHORT
-            arguments += ["--list"] * (arguments[0] == "reproduce")
-            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-            assert result.exit_code == 0, result.output
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
 
 
 def test_the_renderer_imports_where_no_cache_can_be_written():

@@ -69,7 +69,7 @@ def fits_are_those_of_one_process():
         with _ranks.together():
             together = first_gradient(model, data)
             factors = np.array(model.transform(data))
-            np.testing.assert_array_equal(_ranks.agreed(factors), factors)
+            np.testing.assert_array_equal(_ranks.from_first_rank(factors), factors)
         assert (together - alone).norm() < 1e-3 * alone.norm()
 
 
@@ -79,4 +79,4 @@ if __name__ == "__main__":
     gradients_are_those_of_the_joined_batch(slice(17, None) if rank else slice(17))
     fits_are_those_of_one_process()
     dist.destroy_process_group()
-    print("agreed")
+    print("from_first_rank")

@@ -9,7 +9,7 @@ from torch import nn
 from unbraid._errors import InputError
 from unbraid.io.folders import Location
 from unbraid.io.models.file import CHECKPOINT, damaged, read_model
-from unbraid.training import plain_torch
+from unbraid.training import default_torch_state
 
 # Each estimator's package, which is imported only for a file of its kind, and its command.
 _ESTIMATORS = {
@@ -19,7 +19,7 @@ _ESTIMATORS = {
 }
 
 
-@plain_torch()
+@default_torch_state()
 def load(path: Location, encoder: nn.Module | tuple[nn.Module, nn.Module] | None = None) -> Any:
     """Read a file that an estimator's ``save`` wrote. No code in the file is run.
 

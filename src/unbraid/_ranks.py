@@ -109,7 +109,7 @@ def average_gradients(parameters: Iterable[Tensor]) -> None:
             one.copy_(mean.view(one.shape))
 
 
-def agreed(value: Value) -> Value:
+def from_first_rank(value: Value) -> Value:
     """The first rank's value, on every rank. Processors round differently, and all ranks must take
     the same decisions."""
     box = [value]
@@ -119,6 +119,8 @@ def agreed(value: Value) -> Value:
     return box[0]
 
 
-def agree_on(model: nn.Module) -> None:
+def copy_from_first_rank(model: nn.Module) -> None:
     if _is_one_fit:
-        model.load_state_dict(agreed({name: t.cpu() for name, t in model.state_dict().items()}))
+        model.load_state_dict(
+            from_first_rank({name: t.cpu() for name, t in model.state_dict().items()})
+        )

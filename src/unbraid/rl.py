@@ -12,7 +12,7 @@ from unbraid._errors import InputError
 from unbraid.cpc._prediction import Predictor, Sequences
 from unbraid.losses._equations import EQUATIONS
 from unbraid.nn.contexts import Recurrent
-from unbraid.training import private_torch_seed, sent
+from unbraid.training import private_torch_seed, to_device
 
 try:
     from gymnasium import spaces
@@ -25,7 +25,7 @@ __all__ = ["PredictiveA2C"]
 # Environment steps in a rollout, steps ahead, and the width of the GRU.
 PRESETS = {"auto": (16, 8, 64), "paper": (100, 30, 256)}
 MOST_CONTEXTS = 512
-RATE = 1e-3  # of the GRU and the predictors
+LEARNING_RATE = 1e-3  # of the GRU and the predictors
 
 
 class PredictiveA2C(A2C):
@@ -83,7 +83,7 @@ class PredictiveA2C(A2C):
         with private_torch_seed(int(self._rng.integers(2**63)), torch.device("cpu")):
             self.auxiliary = Auxiliary(encoder.features_dim, self.context_width, self.steps_ahead)
         self.auxiliary_optimiser = torch.optim.Adam(
-            self.auxiliary.to(self.device).parameters(), RATE
+            self.auxiliary.to(self.device).parameters(), LEARNING_RATE
         )
 
     def train(self) -> None:
@@ -130,7 +130,7 @@ class PredictiveA2C(A2C):
         """From (steps, environments, ...) to one row for each, step after step."""
         if isinstance(rollout, dict):
             return {key: self._flat(part) for key, part in rollout.items()}
-        return sent(rollout, self.device).flatten(0, 1)
+        return to_device(rollout, self.device).flatten(0, 1)
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         states, variables = super()._get_torch_save_params()
@@ -162,5 +162,5 @@ class Auxiliary(nn.Module):
         lengths = np.diff(firsts, append=begins.size)
         rows = np.arange(begins.size).reshape(starts.shape).T.ravel()
         places = firsts[:, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
-        z = layer_norm(features, features.shape[-1:])[sent(rows[places], features.device)]
+        z = layer_norm(features, features.shape[-1:])[to_device(rows[places], features.device)]
         return Sequences(z, self.context(z)[0], lengths, 0 * lengths)

@@ -15,7 +15,7 @@ from planted import planted, quick
 from sklearn.neighbors import KNeighborsRegressor
 
 import unbraid
-from unbraid.cli import terminal
+from unbraid.cli.common import terminal
 from unbraid.training import Progress
 
 X = planted(600, 3)[1]

@@ -26,14 +26,14 @@ def ran(monkeypatch):
         cells.append(cell)
         if (cell.loss, cell.seed) == ("scl", 1):
             return {"diverged": "Training diverged", **COST}
-        return {"mcc": 50.0 + cell.seed, "r2": 70.0, **COST}
+        return {"mcc": 50.0 + cell.seed, "r2": 70.0, "curve": [60.0] * 10, **COST}
 
     monkeypatch.setattr(sweep, "run_cell", pretend)
     return cells
 
 
 def test_two_real_cells_in_two_processes():
-    run("reproduce table-s3 --only cube-grid --steps 5 --jobs 2 -o out")
+    run("reproduce table-s3 --seeds 1 --only cube-grid --steps 5 --jobs 2 -o out")
     cells = json.loads(Path("out/table-s3.json").read_text())["cells"]
     text = Path("out/table-s3.md").read_text(encoding="utf-8")
     assert len(cells) == 2
@@ -70,28 +70,38 @@ def test_means_over_seeds_beside_the_published(ran):
 
 def test_a_stopped_run_resumes_and_finished_cells_are_kept(ran):
     Path("crash").touch()
-    run("reproduce table-s3 --jobs 1", 130)
+    run("reproduce table-s3 --seeds 1 --jobs 1", 130)
     Path("crash").unlink()
-    assert "3 of 11 cells are kept" in run("reproduce table-s3 --jobs 1").stderr
+    assert "3 of 11 cells are kept" in run("reproduce table-s3 --seeds 1 --jobs 1").stderr
     assert len(ran) == len(set(ran)) == 11
-    run("reproduce table-s3 --jobs 1 --only cube-grid --force")
+    run("reproduce table-s3 --seeds 1 --jobs 1 --only cube-grid --force")
     assert len(ran) == 13
 
 
 def test_the_results_file_alone_resumes_and_another_budget_loses_nothing(ran):
-    run("reproduce table-s3 --jobs 1 -o one")
+    run("reproduce table-s3 --seeds 1 --jobs 1 -o one")
     Path("two").mkdir()
     Path("two/table-s3.json").write_bytes(Path("one/table-s3.json").read_bytes())
-    run("reproduce table-s3 --jobs 1 -o two --steps 9")
-    run("reproduce table-s3 --jobs 1 -o two")
+    run("reproduce table-s3 --seeds 1 --jobs 1 -o two --steps 9")
+    run("reproduce table-s3 --seeds 1 --jobs 1 -o two")
     assert len(ran) == 22
     assert Path("two/table-s3.md").read_bytes() == Path("one/table-s3.md").read_bytes()
 
 
 def test_experiments_share_cells(ran):
-    run("reproduce table1 --jobs 1 --only simple-box,beta=1,nce")
-    run("reproduce figure3 --jobs 1 --only n=10,sigma=0.05,nce")
+    run("reproduce table1 --jobs 1 --seeds 1 --only simple-box,beta=1,nce")
+    run("reproduce figure3 --jobs 1 --seeds 1 --only n=10,sigma=0.05,nce")
     assert len(ran) == 1
+
+
+def test_the_default_estimator_stands_beside_the_losses_alone(ran):
+    output = run("reproduce table1 --recipe alone --jobs 1 --seeds 1").stdout
+    assert {(cell.loss == "default", cell.recipe) for cell in ran} == {
+        (True, "fast"),
+        (False, "alone"),
+    }
+    assert "not run" not in output
+    assert "Each loss alone" in output
 
 
 @pytest.mark.parametrize(
@@ -101,6 +111,7 @@ def test_experiments_share_cells(ran):
         ("table1 --recipe slow", "--recipe must be"),
         ("table1 --only cube-grid,beta=3", "No cell has all the tags"),
         ("ablation --recipe paper", "of the fast recipe"),
+        ("figure2 --recipe alone", "of the fast or paper recipe"),
         ("table1 --data mine", "draws its own data"),
         ("table3 --data nowhere", "nowhere does not exist"),
         ("table4 --data mine", "mine has no folder 'train'"),

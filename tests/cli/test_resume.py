@@ -16,12 +16,13 @@ from commands import run
 from planted import planted
 from typer.testing import CliRunner
 
-from unbraid.cli import resuming
 from unbraid.cli.app import app
-from unbraid.ica import ContrastiveICA, _regression
+from unbraid.cli.common import resuming
+from unbraid.ica import ContrastiveICA
 from unbraid.ica.fit.stages import straighten
+from unbraid.ica.uses import _regression
 from unbraid.io import atomic
-from unbraid.training import Checkpoint, Soap, Watch, checkpoint
+from unbraid.training import Callbacks, Checkpoint, Soap, checkpoint
 
 X = planted(3000, 3, sigma=0.01)[1]  # close pairs, so that batches come from neighbourhoods
 FIT = "fit x.npy --steps 60 --runs 2 -o "
@@ -168,6 +169,6 @@ def test_a_straightener_resumes_too(monkeypatch):
     with monkeypatch.context() as patch:
         every(patch, 55, lambda: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            model._fit_in_time(X, None, Watch(None, Checkpoint(Path("saved"), {})))
-    model._fit_in_time(X, None, Watch(None, Checkpoint.open(Path("saved"))))
+            model._fit_in_time(X, None, Callbacks(None, Checkpoint(Path("saved"), {})))
+    model._fit_in_time(X, None, Callbacks(None, Checkpoint.open(Path("saved"))))
     np.testing.assert_array_equal(model.transform(X), expected)

@@ -3,8 +3,6 @@ import os
 import pickle
 import shutil
 import tarfile
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -208,30 +206,6 @@ def test_partners_are_the_nearest_other_rows_to_truncated_noise(noise, law):
     assert (partners != 3900).all()
     far_apart = ThreeDIdent(data.images, np.array([[-1.0] * 10, [0.8] * 10, [0.0] * 10]), False)
     assert far_apart.partners(noise, random_state=0).tolist() == [2, 2, 1]
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """Serves `files` on the loopback interface; a content may declare more bytes than it has."""
-    files, asked = {}, []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            content, lacking = files.get(self.path, (b"", 0))
-            self.send_response(200 if self.path in files else 404)
-            self.send_header("Content-Length", len(content) + lacking)
-            self.end_headers()
-            self.wfile.write(content)
-
-        def log_message(self, *_):
-            pass
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{httpd.server_port}", files, asked
-        httpd.shutdown()
 
 
 def test_a_broken_download_leaves_nothing_and_a_whole_one_is_kept(server):

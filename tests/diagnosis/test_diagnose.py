@@ -13,7 +13,7 @@ import unbraid
 from unbraid import ContrastiveICA, InputError, UnbraidWarning, diagnose, plots
 from unbraid.diagnosis import _further_runs
 from unbraid.diagnosis._dynamics import step_betas
-from unbraid.ica._time_scales import Autocorrelation
+from unbraid.ica.analysis._time_scales import Autocorrelation
 from unbraid.metrics._identifiability import match
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")

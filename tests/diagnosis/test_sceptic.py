@@ -7,7 +7,7 @@ from planted import gaussians, lifelike, planted, quick
 
 from unbraid import Recordings, UnbraidWarning, diagnose
 from unbraid.diagnosis._evidence import Estimate
-from unbraid.ica._time_scales import Autocorrelation
+from unbraid.ica.analysis._time_scales import Autocorrelation
 from unbraid.metrics._identifiability import match
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -6,9 +7,10 @@ import torch
 
 from unbraid import DivergenceError
 from unbraid.datasets import scenario
-from unbraid.experiments import published, recipes, running
+from unbraid.experiments import recipes, running
 from unbraid.experiments.cells import Cell
 from unbraid.experiments.offsets import ClosedForms
+from unbraid.experiments.paper import published
 
 
 def test_published_tables_are_whole():
@@ -40,7 +42,7 @@ def test_the_closed_forms_make_a_density_ratio(name):
 def test_the_paper_recipe_is_appendix_c():
     setup = recipes.paper_setup(Cell("simple-box", 3, "nce", recipe="paper"), torch.Generator())
     assert (setup.stage.steps, setup.batch_size) == (300_000, 5120)
-    assert {setup.stage.rate_at(step) for step in (1, 2, 150_000, 300_000)} == {1e-4}
+    assert {setup.stage.learning_rate_at(step) for step in (1, 2, 150_000, 300_000)} == {1e-4}
     widths = [m.out_features for m in setup.encoder.modules() if isinstance(m, torch.nn.Linear)]
     assert widths == [100, *[200] * 7, 10]
     assert setup.criterion.log_scale is None
@@ -48,17 +50,23 @@ def test_the_paper_recipe_is_appendix_c():
     watched = setup.encoder.last.bias, setup.criterion.c, setup.criterion.alpha.first.bias
     before = [parameter.detach().clone() for parameter in watched]
     sum(parameter.sum() for parameter in watched).backward()
-    setup.optimiser.step(setup.stage.rate_at(1), 0)
+    setup.optimiser.step(setup.stage.learning_rate_at(1), 0)
     moves = [(old - new).mean().item() for old, new in zip(before, watched, strict=True)]
     assert moves == pytest.approx([1e-4, 1e-4, 1e-2], rel=1e-3)
     many = recipes.paper_setup(Cell("simple-box", 1, "infonce", n_factors=20), torch.Generator())
     assert (many.stage.steps, many.batch_size) == (800_000, 4096)
 
 
+def test_scl_alone_finds_the_factors_only_with_c():
+    cell = Cell("simple-box", 1, "scl", 3, recipe="alone", steps=250, batch_size=256)
+    assert running.run_cell(cell)["mcc"] > 97
+    assert running.run_cell(replace(cell, offsets="none"))["r2"] < 90
+
+
 def test_a_short_run_learns_log_z(monkeypatch):
     monkeypatch.setattr(recipes, "PAIRS", 20_000)
-    monkeypatch.setattr(recipes, "SETTLING_BATCH", 1024)
-    result = running.run_cell(Cell("simple-box", 1, "nwj", 2, 0.15, maps_offsets=True, steps=200))
+    cell = Cell("simple-box", 1, "nwj", 2, 0.15, maps_offsets=True, steps=200, batch_size=1024)
+    result = running.run_cell(cell)
     assert result["mcc"] > 99
     assert result["alpha_correlation"] > 0.9
 

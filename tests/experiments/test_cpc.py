@@ -11,7 +11,7 @@ from commands import run
 
 from unbraid import CPC
 from unbraid.cpc import _fit
-from unbraid.experiments import cpc_data
+from unbraid.experiments.cpc import cpc_data
 
 RNG = np.random.default_rng(0)
 
@@ -76,12 +76,14 @@ def test_a_probe_experiment_pretrains_on_no_test_item(layout, tmp_path, monkeypa
     monkeypatch.setattr(_fit, "SCORED_BATCHES", 1)
     monkeypatch.setattr(cpc_data, "SENTENCES", {"CR": "custrev", "TREC": "TREC"})
     seen, fit = [], CPC.fit
-    monkeypatch.setattr(CPC, "fit", lambda self, X: (seen.append(len(X)), fit(self, X))[1])
+    monkeypatch.setattr(
+        CPC, "fit", lambda self, X, **k: (seen.append(len(X)), fit(self, X, **k))[1]
+    )
     n_seen, name = layout(), f"cpc-{layout.__name__}"
     assert "untrained" in run(f"reproduce {name} --data d --steps 1 --jobs 1 -o out").stdout
     assert set(seen) == {n_seen}
     for result in json.loads(Path(f"out/{name}.json").read_text())["cells"].values():
-        assert [list(scores.values())[2] for scores in result["probes"].values()][-1] == 100
+        assert [list(scores.values())[-1] for scores in result["probes"].values()][-1] == 100
     assert "Give --data" in run(f"reproduce {name} --data out -o other", 1).stderr
 
 

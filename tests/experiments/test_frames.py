@@ -10,7 +10,8 @@ from planted import moving_spot
 from scipy import integrate, stats
 
 from unbraid import datasets
-from unbraid.experiments import frame_recipes, frame_running, slowvae, table3, table4
+from unbraid.experiments.frames import frame_recipes, frame_running, slowvae
+from unbraid.experiments.paper import table3, table4
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +62,11 @@ def test_the_grids_and_the_papers_budgets():
     assert len(set(table4.plan())) == 2 * 5 * 2
     for plan, steps in ((table3.plan, 300_000), (table4.plan, 100_000)):
         stage = frame_recipes.paper_stage(replace(plan()[-1], recipe="paper"))
-        assert (stage.steps, stage.rate_at(1), stage.rate_at(steps)) == (steps, 1e-4, 1e-4)
+        assert (stage.steps, stage.learning_rate_at(1), stage.learning_rate_at(steps)) == (
+            steps,
+            1e-4,
+            1e-4,
+        )
 
 
 def test_the_published_pairs_are_clipped_to_their_sequences():

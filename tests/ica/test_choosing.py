@@ -11,7 +11,7 @@ from unbraid.data import Batch
 from unbraid.ica.fit import choosing
 from unbraid.ica.fit.candidates import Candidate
 from unbraid.ica.fit.choosing import best_of, is_worth_widening
-from unbraid.ica.fit.ranking import Examination, nearest_rows
+from unbraid.ica.fit.ranking import ChannelPrediction, nearest_rows
 from unbraid.ica.fit.settings import Method
 from unbraid.ica.fit.state import Side
 from unbraid.preprocessing import Preprocessing, Scaling
@@ -82,7 +82,7 @@ def test_the_score_is_the_shared_variance_and_the_bits_are_those_of_the_factor()
     steps = Preprocessing(Scaling.fit(data))
     side = Side("X", data, steps, steps.whitened(data)[0].whitening)
     judged = np.arange(10_000, 20_000, 2)
-    examination = Examination(side, np.arange(0, 9000, 2), Batch(judged - 1, judged))
+    examination = ChannelPrediction(side, np.arange(0, 9000, 2), Batch(judged - 1, judged))
     (mean,) = examination.marks(lambda lines: lines.mean(1, keepdim=True))
     # Three channels hold 3/4 of the factor's variance, and that is half of the fourth's.
     assert examination.score(mean) == pytest.approx(3 / 8, abs=0.03)

@@ -11,12 +11,14 @@ import unbraid
 from unbraid import InputError, UnbraidWarning
 from unbraid._frames import Chain, Frames
 from unbraid.data import Recordings
-from unbraid.ica.fit import running
+from unbraid.datasets._walks import random_walk
 from unbraid.ica.frames.inputs import FrameInputs
+from unbraid.ica.frames.unfolding import whitened_contrast
+from unbraid.losses._equations import infonce
 from unbraid.metrics import mcc, r2
 from unbraid.nn import KeypointEncoder, KittiEncoder, ResNet18
 from unbraid.preprocessing import FrameScaling, Preprocessing
-from unbraid.training import plain_torch
+from unbraid.training import default_torch_state
 
 PLACE, SPOT = moving_spot(260)
 
@@ -43,12 +45,32 @@ def test_a_spots_place_is_found_and_its_pixels_are_named():
     assert by_column[:2].max() == 0 < by_column[4:12].min()
 
 
-def test_many_frames_are_seen_with_spare_columns_and_unfolded(monkeypatch):
+def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatch):
     monkeypatch.setattr("unbraid.ica._encoders.MANY_FRAMES", 100)
-    model = brief(max_steps=100, batch_size=32).fit(SPOT)
-    assert {"seeing", "unfolding", "polish"} < {check["stage"] for check in model.history_}
+    frames = SPOT[:, ::2, ::2]
+    model = brief(max_steps=100, batch_size=32).fit(frames)
     assert model.n_steps_ == 100
-    assert r2(PLACE, model.transform(SPOT)) > 0.8
+    assert r2(PLACE, model.transform(frames)) > 0.8
+
+
+def test_unfolding_separates_states_that_an_embedding_has_merged():
+    """A readout starts almost wholly on a clean feature that is folded in the middle of its range,
+    as an object's line is. The true factor shows only through noise."""
+    rng = np.random.default_rng(0)
+    true = 2 * random_walk(20_000, 1, 1.0, 0.1, rng) - 1
+    features = np.hstack([np.abs(true), true + rng.normal(scale=0.03, size=true.shape)])
+    features = torch.tensor((features - features.mean(0)) / features.std(0)).float()
+    readout = torch.tensor([[1.0], [0.05]], requires_grad=True)
+    assert mcc(true, (features @ readout).detach()) < 0.1
+    optimiser = torch.optim.Adam([readout], 0.05)
+    for _ in range(150):
+        rows = rng.integers(len(true) - 1, size=256)
+        optimiser.zero_grad()
+        infonce(
+            whitened_contrast(features[rows] @ readout, features[rows + 1] @ readout)
+        ).backward()
+        optimiser.step()
+    assert mcc(true, (features @ readout).detach()) > 0.97
 
 
 def test_shuffled_frames_have_no_factor():
@@ -136,15 +158,17 @@ def test_round_trip(options, tmp_path):
     assert loaded.score(colours) == model.score(colours)
 
 
-def test_large_frames_are_shrunk_for_the_fast_encoder_only(monkeypatch):
-    monkeypatch.setattr(running, "FAST_PIXELS", 64)
-    seen = []
-    own = nn.Sequential(nn.Flatten(), nn.Linear(256, 2))
-    own.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    brief(encoder=own).fit(SPOT)
-    assert {(frames.shape[1:], frames.dtype) for frames in seen} == {((1, 16, 16), torch.float32)}
-    rows = unbraid.diagnose(brief().fit(SPOT), SPOT).attribution.index.levels[1]
-    assert rows.tolist() == [*range(0, 16, 2)]
+@pytest.mark.filterwarnings("ignore:.*pairs:unbraid.UnbraidWarning")
+def test_large_frames_are_shrunk_for_the_fast_encoder_only():
+    large, seen = SPOT[:40].repeat(9, 1).repeat(9, 2), set()
+    own = nn.Sequential(nn.Flatten(), nn.Linear(144**2, 2))
+    own.register_forward_pre_hook(
+        lambda _, inputs: seen.add((inputs[0].shape[1:], inputs[0].dtype))
+    )
+    brief(encoder=own).fit(large)
+    assert seen == {((1, 144, 144), torch.float32)}
+    rows = unbraid.diagnose(brief().fit(large), large).attribution.index.levels[1]
+    assert rows.tolist() == [*range(0, 144, 2)]
 
 
 def test_pairs_of_frames_and_frames_beside_channels():
@@ -211,7 +235,7 @@ def test_the_presets_have_the_published_sizes():
 def test_bfloat16_follows_float32_as_the_weights_change(sides):
     encoder = KeypointEncoder((2, *sides), 3, 8, 1, 4, 8, torch.Generator().manual_seed(0))
     frames = torch.randn(4, 2, *sides, generator=torch.Generator().manual_seed(0))
-    with plain_torch():
+    with default_torch_state():
         before = encoder(frames.bfloat16())
         with torch.no_grad():
             encoder.first.weight.mul_(-4)

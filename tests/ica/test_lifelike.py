@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from unbraid import diagnose
 from unbraid.datasets._lifelike import smooth_motion
-from unbraid.ica._noisy_axes import find_noisy_axes
+from unbraid.ica.analysis._noisy_axes import find_noisy_axes
 from unbraid.metrics import mcc
 from unbraid.preprocessing import Smoothing
 

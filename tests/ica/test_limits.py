@@ -1,5 +1,7 @@
 """Close pairs and many factors: the paper's section 4.5."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,12 +11,18 @@ from hypothesis import strategies as st
 import unbraid
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing, scenario
+from unbraid.datasets._lifelike import smooth_mixing
+from unbraid.datasets._walks import random_walk
+from unbraid.ica.fit.scan import scan
+from unbraid.ica.fit.settings import check_settings
 from unbraid.ica.fit.stages import straighten
 from unbraid.ica.fit.stretch import stretch_factors
 from unbraid.losses._contrast import contrast
 from unbraid.losses._steadying import normalised_scl
 from unbraid.metrics import mcc, r2
 from unbraid.nn import Bends
+from unbraid.preprocessing import Scaling
+from unbraid.training import Trainer
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 
@@ -53,11 +61,45 @@ def test_a_linear_mixture_is_not_straightened():
 
 
 def test_a_straightener_that_diverges_is_dropped(monkeypatch):
-    monkeypatch.setattr(straighten, "RATE", 1e30)
-    counts = np.random.default_rng(0).poisson(0.2, (6000, 14))
-    model = ContrastiveICA(13, max_steps=400, batch_size=64, random_state=0).fit(counts)
-    assert model.history_[0]["stage"] == "straighten"
-    assert [step.kind for step in model._model.steps[0].maps] == ["whitening"]
+    """Its weights overflow in the first step, and the fit goes on without it."""
+    run, errors = Trainer.run, []
+
+    def spoiled(trainer, stage, *others):
+        if stage.name != "straighten":  # what follows is only shortened
+            return run(trainer, replace(stage, steps=min(stage.steps, 5)), *others)
+        with pytest.raises(unbraid.DivergenceError) as caught:
+            run(trainer, replace(stage, learning_rate=1e30), *others)
+        errors.append(caught.value)
+        raise caught.value
+
+    monkeypatch.setattr(Trainer, "run", spoiled)
+    s, s_tilde = scenario("simple-box", 13).pairs(5000, 0)
+    model = ContrastiveICA(13, max_steps=400, batch_size=64, random_state=0).fit_pairs(s, s_tilde)
+    assert len(errors) == 1
+    assert r2(s, model.transform(s)) > 0.99
+
+
+def test_many_factors_are_polished_by_likelihood():
+    """No linear map has an R² above that of the regression on the channels."""
+    true, X = smooth_mixing(34_000, np.random.default_rng(0), 13)
+    options = {"max_steps": 500, "batch_size": 256, "lag": 1, "random_state": 0}
+    model = ContrastiveICA(13, **options).fit(X[:30_000])
+    assert "likelihood" in {check["stage"] for check in model.history_}
+    assert model.n_steps_ <= 500
+    assert r2(true[30_000:], model.transform(X[30_000:])) > r2(true[30_000:], X[30_000:])
+
+
+def test_a_noiseless_walk_is_not_taken_for_rhythms():
+    """Behind a square mixing, the size of the steps shows where the walk is."""
+    rng = np.random.default_rng(0)
+    X = random_walk(60_000, 20, 1.0, 0.05, rng)
+    for _ in range(3):
+        X = X @ np.linalg.qr(rng.normal(size=(20, 20))).Q
+        X = (X - X.mean(0)) / X.std(0)
+        X = 0.2 * X + 0.27 * np.logaddexp(0, 3 * X)
+    data = unbraid.Recordings(X @ np.linalg.qr(rng.normal(size=(20, 20))).Q)
+    found = scan(check_settings(ContrastiveICA(20).get_params()), data, Scaling.fit(data))
+    assert (found.features, found.is_noiseless) == ("levels", True)
 
 
 def test_the_volume_change_of_bends_is_that_of_their_jacobian():

@@ -9,7 +9,7 @@ from sklearn.decomposition import FastICA
 
 from unbraid import ContrastiveICA, UnbraidWarning
 from unbraid.datasets import Mixing
-from unbraid.ica import _axes
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.stages import subspace
 from unbraid.metrics import mcc
 
@@ -72,7 +72,7 @@ def test_two_axes_left_at_an_angle_are_mended(monkeypatch):
         return calls[-1] @ [[1, 1, 0], [-1, 1, 0], [0, 0, 1]] if len(calls) < 3 else calls[-1]
 
     monkeypatch.setattr(_axes, "find_axes", spoiled)
-    monkeypatch.setattr(subspace, "LADDER", ((0.0, 0.0),))
+    monkeypatch.setattr(subspace, "REGULARISATIONS", ((0.0, 0.0),))
     true, _ = planted(10_000, 3)
     X = true @ np.random.default_rng(0).normal(size=(3, 3))
     assert mcc(true, fit(X, max_steps=100).transform(X)) > 0.99

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 
 import unbraid
 from unbraid import InputError, Recordings, UnbraidWarning
-from unbraid.ica._rings import Ring, find_rings
+from unbraid.ica.analysis._rings import Ring, find_rings
 from unbraid.ica.fit.stages import ring_radius
 from unbraid.metrics._identifiability import match
 

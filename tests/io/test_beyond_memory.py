@@ -14,8 +14,8 @@ from unbraid.data import spool
 from unbraid.data.recordings import unchecked
 from unbraid.ica.fit import pairing
 from unbraid.io import factors
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_table
-from unbraid.io.request import Request
 from unbraid.io.tables import long_timeline
 from unbraid.metrics import mcc
 from unbraid.preprocessing import filtered
@@ -59,9 +59,9 @@ def files(tmp_path, monkeypatch):
 def test_a_large_file_stays_on_disk_and_reads_as_a_small_one(
     files, monkeypatch, name, flags, lengths
 ):
-    small = read_table(files / name, Request(**flags))
+    small = read_table(files / name, ReadOptions(**flags))
     shrink(monkeypatch)
-    large = read_table(files / name, Request(**flags))
+    large = read_table(files / name, ReadOptions(**flags))
     np.testing.assert_array_equal(large.values, small.values)
     assert large.timeline.lengths == small.timeline.lengths == lengths
     assert large.timeline.jumps == small.timeline.jumps
@@ -77,7 +77,7 @@ def test_a_fault_far_down_is_placed_rightly(files, monkeypatch):
     with h5py.File("x.h5", "r+") as file:
         file["time"][7000] = 3
     with pytest.raises(InputError, match=r"row 7000 .* out of order"):
-        read_table(files / "x.h5", Request("plain"))
+        read_table(files / "x.h5", ReadOptions("plain"))
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "npy"])

@@ -23,9 +23,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unbraid import InputError, _limits
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers import audio
 from unbraid.io.reading import read_table, read_tables
-from unbraid.io.request import Request
 
 VALUES = np.random.default_rng(0).integers(-(2**15), 2**15, (30, 3)) / 2**15
 FRAME = pd.DataFrame(VALUES, columns=["a", "b", "c"])
@@ -33,7 +33,7 @@ TIMES = np.r_[0:10, 20:40] / 10
 
 
 def read(path, **options):
-    return read_table(Path(path), Request(**options))
+    return read_table(Path(path), ReadOptions(**options))
 
 
 @pytest.fixture(autouse=True)
@@ -184,7 +184,7 @@ def test_sounds_must_share_their_rate():
     for name, rate in (("a.wav", 8000), ("b.flac", 16_000)):
         soundfile.write(name, VALUES, rate)
     with pytest.raises(InputError, match=r"8000 samples a second and b\.flac has 16000"):
-        read_tables([Path("a.wav"), Path("b.flac")], Request())
+        read_tables([Path("a.wav"), Path("b.flac")], ReadOptions())
 
 
 COLVAR = Path(__file__).parents[3] / "shared/data/alanine/biased_multithermal.colvar"

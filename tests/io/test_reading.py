@@ -9,19 +9,19 @@ from hypothesis.extra.numpy import arrays
 
 from unbraid import InputError
 from unbraid.io.factors import write_factors
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_table, read_tables
-from unbraid.io.request import Request
 
 VALUES = np.random.default_rng(0).normal(size=(12, 2)).round(2)
 BODY = [f"{a},{b}" for a, b in VALUES]
 CLEAN = "\n".join(["a,b", *BODY]) + "\n"
-ALL = Request()
+ALL = ReadOptions()
 
 
 def read(folder, content, *patterns, name="data.csv"):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, Request(columns=patterns))
+    return read_table(path, ReadOptions(columns=patterns))
 
 
 def with_column(name, cells, first=True):
@@ -182,7 +182,7 @@ def test_a_table_with_stray_cells_is_read_or_refused(
     path = tmp_path_factory.mktemp("csv") / "data.csv"
     path.write_text("\n".join(map("\t".join, rows)))
     with suppress(InputError), np.errstate(all="raise", under="ignore"):
-        table = read_table(path, Request(missing=missing, group=group))
+        table = read_table(path, ReadOptions(missing=missing, group=group))
         assert sum(table.timeline.lengths) == len(table.values)
         assert missing == "gap" or np.isfinite(table.values).all()
 
@@ -190,7 +190,7 @@ def test_a_table_with_stray_cells_is_read_or_refused(
 def test_npz_with_names_times_and_lengths(tmp_path):
     path = tmp_path / "data.npz"
     np.savez(path, x=VALUES, columns=["a", "b"], time_s=np.arange(12), lengths=[5, 7])
-    table = read_table(path, Request(columns=["b"], lengths="lengths"))
+    table = read_table(path, ReadOptions(columns=["b"], lengths="lengths"))
     assert (table.key, table.channels, list(table.stamps)) == ("x", ["b"], ["time_s"])
     np.testing.assert_array_equal(table.values, VALUES[:, 1:])
     assert table.timeline.lengths == [5, 7]
@@ -216,7 +216,7 @@ def test_bad_arrays(tmp_path):
         ("absent.csv", {}, "does not exist"),
     ]:
         with pytest.raises(InputError, match=f"{name}.*{message}"):
-            read_table(tmp_path / name, Request(**options))
+            read_table(tmp_path / name, ReadOptions(**options))
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz"])

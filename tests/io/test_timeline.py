@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from unbraid import InputError
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_table
-from unbraid.io.request import Request
 
 VALUES = np.random.default_rng(0).normal(size=(30, 2)).round(3)
 TICKS = np.r_[0:10, 15:35]  # five rows are absent
@@ -19,7 +19,7 @@ def read(tmp_path):
     def read(columns, /, **options):
         frame = pd.DataFrame({**columns, "a": VALUES[:, 0], "b": VALUES[:, 1]} | columns)
         frame.to_csv(tmp_path / "x.csv", index=False)
-        return read_table(tmp_path / "x.csv", Request(**options))
+        return read_table(tmp_path / "x.csv", ReadOptions(**options))
 
     return read
 
@@ -111,7 +111,7 @@ def test_a_rounded_clock_is_told_from_lost_rows(tmp_path):
         (np.r_[0, (1 + lost).cumsum()], lost.sum()),
     ]:
         pd.DataFrame({"time": times, "a": rng.normal(size=1000)}).to_csv(tmp_path / "x.csv")
-        assert len(read_table(tmp_path / "x.csv", Request()).timeline.jumps) == n_jumps
+        assert len(read_table(tmp_path / "x.csv", ReadOptions()).timeline.jumps) == n_jumps
 
 
 def test_a_time_that_starts_again_needs_a_group(read):
@@ -135,13 +135,13 @@ def test_groups_that_come_back_or_take_turns(read):
 
 def test_a_signal_that_rises_at_first_is_a_channel(tmp_path):
     np.savetxt(tmp_path / "x.txt", np.sin(np.arange(3000)[:, None] / [300, 10]))
-    assert read_table(tmp_path / "x.txt", Request()).labels == ["0", "1"]
+    assert read_table(tmp_path / "x.txt", ReadOptions()).labels == ["0", "1"]
 
 
 def test_a_rising_column_is_time_only_among_others(tmp_path):
     for array, labels in [(np.c_[TICKS, VALUES], "12"), (np.arange(90).reshape(30, 3), "012")]:
         np.save(tmp_path / "x.npy", array)
-        assert read_table(tmp_path / "x.npy", Request()).labels == [*labels]
+        assert read_table(tmp_path / "x.npy", ReadOptions()).labels == [*labels]
 
 
 def test_dates_colour_as_a_scale(read):

@@ -9,7 +9,7 @@ from MDAnalysis.lib.mdamath import triclinic_vectors
 
 import unbraid
 from unbraid import InputError
-from unbraid.io.readers import trajectories
+from unbraid.io.readers.lab import trajectories
 
 pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("ignore:::MDAnalysis")]
 BOX = [20, 22, 24, 90, 80, 70]

@@ -12,8 +12,8 @@ from planted import moving_spot
 
 from unbraid import InputError
 from unbraid.io.folders import natural_order
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_table, read_tables
-from unbraid.io.request import Request
 
 GRAY = moving_spot(30, 32)[1][:, :24]
 CLIP = tinted(GRAY)
@@ -25,7 +25,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def read(path, **flags):
-    return read_table(Path(path), Request(**flags))
+    return read_table(Path(path), ReadOptions(**flags))
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_a_bad_image_is_named(spoil, message):
 def test_bad_requests(paths, flags, message):
     write_images("frames", GRAY[:3]), np.save("a.npy", CLIP)
     with pytest.raises(InputError, match=message):
-        read_tables([*map(Path, paths)], Request(**flags))
+        read_tables([*map(Path, paths)], ReadOptions(**flags))
 
 
 @pytest.mark.parametrize("swaps", [False, True])

@@ -86,3 +86,43 @@ def test_half_precision_embeddings():
 def test_wrong_width():
     with pytest.raises(InputError, match="built for 3 axes, but z has 2"):
         DeltaLoss(3)(torch.zeros(4, 2), torch.zeros(4, 2))
+
+
+def steadied(name, offset=0.0):
+    z, z_tilde = torch.randn(2, 40, 3, generator=seeded()).double()
+    z.requires_grad_()
+    module = DeltaLoss(3, name, offsets="constant", steady=True).double()
+    if module.c is not None:
+        module.c.data.fill_(offset)
+    return z, module, module(z, z_tilde), torch.cdist(z, z_tilde, 1)
+
+
+def test_steady_losses_against_naive_formulas():
+    others = ~torch.eye(40, dtype=bool)
+    z, _, value, d = steadied("nwj", -1.0)
+    assert_close(value, (d - 1).diagonal().mean() + (1 - d).exp().sum() / others.sum(), 1e-10)
+    z, _, value, d = steadied("nce")
+    ratio = (-d).exp()
+    naive = (
+        -(ratio / (ratio + 100)).log().diagonal().mean()
+        + 100 * (ratio / 100).log1p()[others].mean()
+    )
+    assert_close(value, naive, 1e-10)
+    z, module, value, d = steadied("scl", -1.0)
+    p, n = (1 - d).exp().diagonal().mean(), (2 - 2 * d).exp().sum() / others.sum()
+    naive = (n / p**2).log() + d.diagonal().mean() / 2
+    assert_close(value, naive, 1e-10)
+    of_z, of_c = torch.autograd.grad(value, (z, module.c))
+    assert_close(of_z, torch.autograd.grad(naive, z)[0], 1e-8)
+    assert_close(of_c, (p / n).log(), 1e-8)  # which is 0 at Eq. 5's best c
+
+
+@pytest.mark.parametrize("offset", [-1e4, 1e4])
+def test_steady_scl_cannot_overflow(offset):
+    z, module, value, _ = steadied("scl", offset)
+    assert all(one.isfinite().all() for one in (value, *torch.autograd.grad(value, (z, module.c))))
+
+
+def test_steady_needs_the_whole_batch():
+    with pytest.raises(InputError, match="judges a batch as a whole"):
+        DeltaLoss(3, steady=True, reduction="none")

@@ -13,8 +13,8 @@ import pytest
 from planted import planted, quick
 
 from unbraid import diagnose
-from unbraid.report.content import Content
 from unbraid.report.page import render
+from unbraid.report.report_data import ReportData
 
 NAMES = ["<script>document.title='ran'</script>", '"><img src=x onerror=alert(1)>', "温度" * 100]
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chrome"])), None)
@@ -42,7 +42,7 @@ def content():
     model = quick().fit(frame)
     classes = np.array(NAMES, dtype=object)[np.arange(1000) % 3]
     users = {"files": NAMES, "notes": NAMES, "colours": {NAMES[0]: classes}}
-    return Content(model, diagnose(model, frame), model.transform(frame), **users)
+    return ReportData(model, diagnose(model, frame), model.transform(frame), **users)
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")

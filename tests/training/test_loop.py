@@ -51,7 +51,7 @@ def test_a_score_of_nan_is_an_error():
 
 def test_the_rate_warms_up_and_cools_down():
     stage = Stage("test", 1000, 2.0, 100, cool_down=0.5)
-    rates = [stage.rate_at(step) for step in (1, 50, 501, 751, 1000)]
+    rates = [stage.learning_rate_at(step) for step in (1, 50, 501, 751, 1000)]
     assert rates == pytest.approx([0.04, 2, 2, 1, 0.004])
 
 

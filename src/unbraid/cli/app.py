@@ -14,9 +14,10 @@ import typer
 
 from unbraid._errors import InputError
 from unbraid._version import __version__
-from unbraid.cli import applying_flags, cpc_flags, flags, words_flags
-from unbraid.cli.flags import Force, Seed, Steps
-from unbraid.cli.terminal import plain_messages
+from unbraid.cli import applying_flags, cpc_flags, words_flags
+from unbraid.cli.common import flags
+from unbraid.cli.common.flags import Force, Seed, Steps
+from unbraid.cli.common.terminal import plain_messages
 
 app = typer.Typer(
     help="Recover the hidden factors behind a recording, one factor per column, without labels.",
@@ -115,9 +116,9 @@ def fit(
             "device": device,
             "random_state": seed,
         }
-        from unbraid.cli.fit import Job, run
+        from unbraid.cli.fit import FitOptions, run
 
-        run(Job(files, request, settings, runs, output, format, force, resume, figures))
+        run(FitOptions(files, request, settings, runs, output, format, force, resume, figures))
 
 
 @app.command()
@@ -220,10 +221,10 @@ def mi(
     """Estimate the mutual information between two sets of columns, with its standard error."""
     with plain_messages():
         from unbraid.cli.mi import run
-        from unbraid.io.request import Request
+        from unbraid.io.read_options import ReadOptions
 
         text: dict[str, Any] = {"encoding": encoding, "decimal": decimal}
-        request = Request(key, **text, in_order=False, scoring=True, text_as_classes=True)
+        request = ReadOptions(key, **text, in_order=False, scoring=True, text_as_classes=True)
         options = {"bound": bound, "max_steps": steps or "auto", "device": device}
         order = {"time_series": "auto" if time_series is None else time_series}
         run(

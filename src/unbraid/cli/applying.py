@@ -11,16 +11,16 @@ from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid._frames import describe
 from unbraid._load import load_as
-from unbraid.cli.inputs import blaming, read_inputs
-from unbraid.cli.outputs import MODEL, SUMMARY, check_file, output_columns
+from unbraid.cli.common.inputs import blaming, read_inputs
+from unbraid.cli.common.outputs import MODEL, SUMMARY, check_file, output_columns
+from unbraid.cli.common.terminal import show, tell
 from unbraid.cli.summary import read_summary
-from unbraid.cli.terminal import show, tell
 from unbraid.io import eeg_output
 from unbraid.io.atomic import replacing
 from unbraid.io.factors import FORMATS, write_factors
 from unbraid.io.files import FileRecordings
 from unbraid.io.formats import OF_SOME_FORMATS, format_of
-from unbraid.io.request import NO_TIME, Request
+from unbraid.io.read_options import NO_TIME, ReadOptions
 
 _MOST_LISTED = 200  # channels
 _KEPT_FROM_THE_FIT = (
@@ -30,13 +30,13 @@ _KEPT_FROM_THE_FIT = (
 
 
 @dataclass(frozen=True)
-class Job:
+class ApplyOptions:
     """What ``request`` and ``missing`` leave open is read as it was for the fit."""
 
     source: Path
     files: Sequence[Path]
     output: Path
-    request: Request
+    request: ReadOptions
     missing: str | None
     force: bool
 
@@ -47,45 +47,48 @@ class Job:
         return kind
 
 
-def transform(job: Job, with_scores: bool) -> None:
-    kind, model = job.kind(), _model(job.source, job.output, job.files, job.force)
+def transform(options: ApplyOptions, with_scores: bool) -> None:
+    kind, model = (
+        options.kind(),
+        _model(options.source, options.output, options.files, options.force),
+    )
     if with_scores:
         model._need_decoder("--scores")
-    data, in_order = _read_for(model, job)
+    data, in_order = _read_for(model, options)
     with blaming(data.tables):
         parts = model._parts(model._recordings(data, None), 0, in_order)
         scores = model._scores(parts, data) if with_scores else None
-    _write(job, data, *output_columns(model, model._factors(parts, data), kind, scores))
-    show(f"Wrote {model.n_components_} factors of {sum(data.lengths)} rows to {job.output}")
+    _write(options, data, *output_columns(model, model._factors(parts, data), kind, scores))
+    show(f"Wrote {model.n_components_} factors of {sum(data.lengths)} rows to {options.output}")
 
 
-def remove(job: Job, factors: Sequence[str]) -> None:
-    is_eeg = job.kind((*FORMATS, *eeg_output.FORMATS)) in eeg_output.FORMATS
-    model = _model(job.source, job.output, job.files, job.force)
+def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
+    is_eeg = options.kind((*FORMATS, *eeg_output.FORMATS)) in eeg_output.FORMATS
+    model = _model(options.source, options.output, options.files, options.force)
     model._need_decoder("remove")
     names = model.get_feature_names_out().tolist()
     chosen = [part.strip() for given in factors for part in given.split(",")]
     chosen = [f"factor_{one}" if one.isdecimal() else one for one in chosen]
     if unknown := [one for one in chosen if one not in names]:
         raise InputError(
-            f"{job.source} has no {quoted(unknown)}. --factors takes the numbers 1 to "
+            f"{options.source} has no {quoted(unknown)}. --factors takes the numbers 1 to "
             f"{len(names)}, as in the report, or names such as factor_1."
         )
-    data, in_order = _read_for(model, job)
+    data, in_order = _read_for(model, options)
     if is_eeg:
-        eeg_output.check_writable(job.output, data)
+        eeg_output.check_writable(options.output, data)
     with blaming(data.tables):
         cleaned = model._removed(model._recordings(data, None), model._positions(chosen), in_order)
     if is_eeg:
-        eeg_output.write_eeg(job.output, data, data.in_file_order(cleaned))
+        eeg_output.write_eeg(options.output, data, data.in_file_order(cleaned))
     else:
-        _write(job, data, cleaned, data.channels or data.tables[0].labels)
-    show(f"Wrote {cleaned.shape[1]} channels without {', '.join(chosen)} to {job.output}")
+        _write(options, data, cleaned, data.channels or data.tables[0].labels)
+    show(f"Wrote {cleaned.shape[1]} channels without {', '.join(chosen)} to {options.output}")
 
 
 def export(source: Path, output: Path, force: bool) -> None:
     model = _model(source, output, (), force)
-    from unbraid.ica._exporting import check_name  # brings torch, as the model has by now
+    from unbraid.ica.uses._exporting import check_name  # brings torch, as the model has by now
 
     check_name(output)
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -113,20 +116,22 @@ def _model(source: Path, output: Path, files: Sequence[Path], force: bool) -> An
     return model
 
 
-def _write(job: Job, data: FileRecordings, values: np.ndarray, names: Sequence[str]) -> None:
-    job.output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(job.output) as file:
-        write_factors(file, job.kind(), data.in_file_order(values), names, data.tables)
+def _write(
+    options: ApplyOptions, data: FileRecordings, values: np.ndarray, names: Sequence[str]
+) -> None:
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(options.output) as file:
+        write_factors(file, options.kind(), data.in_file_order(values), names, data.tables)
 
 
-def _read_for(model: Any, job: Job) -> tuple[FileRecordings, bool]:
+def _read_for(model: Any, options: ApplyOptions) -> tuple[FileRecordings, bool]:
     """The files, with the model's channels; and whether their rows may be taken to be in order."""
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None
-    model.set_params(missing=job.missing or model.missing)
-    summary = read_summary(job.source / SUMMARY)
-    request = _as_in_fit(job.request, summary, job.files)
+    model.set_params(missing=options.missing or model.missing)
+    summary = read_summary(options.source / SUMMARY)
+    request = _as_in_fit(options.request, summary, options.files)
     request = replace(request, channels=names, missing=model.missing)
-    data, in_order = _read(job.files, replace(request, frame_shape=model.frame_shape_), model)
+    data, in_order = _read(options.files, replace(request, frame_shape=model.frame_shape_), model)
     tables = data.tables
 
     found = tables[0].values.shape[1]
@@ -149,7 +154,7 @@ def _read_for(model: Any, job: Job) -> tuple[FileRecordings, bool]:
     return data, in_order
 
 
-def _read(files: Sequence[Path], request: Request, model: Any) -> tuple[FileRecordings, bool]:
+def _read(files: Sequence[Path], request: ReadOptions, model: Any) -> tuple[FileRecordings, bool]:
     """And whether the rows are known to be in order, or need not be."""
     # Without a window or smoothing each row stands alone, so neither order nor jumps matter.
     if model.window > 1 or model.smoothing_ == 1:
@@ -162,7 +167,7 @@ def _read(files: Sequence[Path], request: Request, model: Any) -> tuple[FileReco
         return data, False
 
 
-def _as_in_fit(request: Request, summary: dict[str, Any], files: Sequence[Path]) -> Request:
+def _as_in_fit(request: ReadOptions, summary: dict[str, Any], files: Sequence[Path]) -> ReadOptions:
     reading, taken = (
         summary.get("reading"),
         {flag for path in files for flag in format_of(path).flags},

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from unbraid.cli import flags
-from unbraid.cli.terminal import plain_messages
+from unbraid.cli.common import flags
+from unbraid.cli.common.terminal import plain_messages
 
 app = typer.Typer()
 
@@ -37,7 +37,8 @@ def transform(
         from unbraid.cli import applying
 
         applying.transform(
-            applying.Job(run_folder, files, output, request, reading["missing"], force), scores
+            applying.ApplyOptions(run_folder, files, output, request, reading["missing"], force),
+            scores,
         )
 
 
@@ -63,7 +64,8 @@ def remove(
         from unbraid.cli import applying
 
         applying.remove(
-            applying.Job(run_folder, files, output, request, reading["missing"], force), factors
+            applying.ApplyOptions(run_folder, files, output, request, reading["missing"], force),
+            factors,
         )
 
 

@@ -15,10 +15,10 @@ from unbraid import plots
 from unbraid._checks import check_choice
 from unbraid._errors import InputError
 from unbraid._load import load_as
-from unbraid.cli import resuming, world
+from unbraid.cli.common import resuming, world
+from unbraid.cli.common.outputs import MODEL, SUMMARY, check_file, check_run_folder, tidy
+from unbraid.cli.common.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.cli.cpc_inputs import Source, digest, only, top_folders
-from unbraid.cli.outputs import MODEL, SUMMARY, check_file, check_run_folder, tidy
-from unbraid.cli.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.cpc import CPC, _probes, _saving
 from unbraid.cpc._features import OUTPUTS
 from unbraid.cpc._modality import Items
@@ -27,7 +27,7 @@ from unbraid.io.features import FORMATS, write_features
 from unbraid.io.labels import Labels, read_labels
 from unbraid.io.models.file import model_bytes
 from unbraid.io.word_vectors import read_vectors
-from unbraid.training import Watch
+from unbraid.training import Callbacks
 
 PICTURE = "prediction.png"
 WRITTEN = (MODEL, PICTURE, SUMMARY)
@@ -71,7 +71,7 @@ def fit(
                 return
             around_writing.enter_context(resuming.kept(checkpoint))
             with recorded_warnings() as warned, progress_display() as display:
-                model._fit(modality, items, groups, Watch(display, checkpoint))
+                model._fit(modality, items, groups, Callbacks(display, checkpoint))
         if not checkpoint.is_writer:
             return
         if table:

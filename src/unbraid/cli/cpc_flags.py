@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from unbraid.cli import flags
-from unbraid.cli.terminal import plain_messages
+from unbraid.cli.common import flags
+from unbraid.cli.common.terminal import plain_messages
 
 app = typer.Typer(
     help="Learn features of audio, series, images or text by Contrastive Predictive Coding.",

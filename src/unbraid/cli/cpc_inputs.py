@@ -12,14 +12,14 @@ import numpy as np
 from unbraid._checks import quoted, row_chunks
 from unbraid._errors import InputError
 from unbraid._frames import Frames
-from unbraid.cli.inputs import read_inputs
+from unbraid.cli.common.inputs import read_inputs
 from unbraid.cpc._modality import Items
 from unbraid.cpc._series import series_of
 from unbraid.io import prose
 from unbraid.io.folders import files_in
 from unbraid.io.formats import TABLES, folder_format
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers import audio, images
-from unbraid.io.request import Request
 from unbraid.io.text import text_blocks
 
 SUFFIXES = {
@@ -33,7 +33,7 @@ SUFFIXES = {
 @dataclass(frozen=True)
 class Source:
     files: Sequence[Path]
-    request: Request
+    request: ReadOptions
     lines: bool
 
     def modality(self) -> str:
@@ -67,7 +67,9 @@ class Source:
             return series_of(read_inputs(paths, self.request))
         if in_arrays:
             return _stacked(paths, self.request)
-        if self.request != Request(encoding=self.request.encoding if modality == "text" else None):
+        if self.request != ReadOptions(
+            encoding=self.request.encoding if modality == "text" else None
+        ):
             raise InputError("The flags on reading are for tables and arrays. Leave them out.")
         return self._documents(paths, line_by_line) if modality == "text" else paths
 
@@ -87,7 +89,7 @@ class Source:
         return Items(names, documents)
 
 
-def _stacked(paths: Sequence[Path], request: Request) -> Items:
+def _stacked(paths: Sequence[Path], request: ReadOptions) -> Items:
     data = read_inputs(paths, request)
     tables = data.tables
     if not tables[0].frame_shape:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.decomposition import FastICA
 
-from unbraid.cli.outputs import check_folder, unused_folder
-from unbraid.cli.terminal import progress_display
+from unbraid.cli.common.outputs import check_folder, unused_folder
+from unbraid.cli.common.terminal import progress_display
 from unbraid.datasets import Mixing
 from unbraid.datasets._walks import random_walk
 from unbraid.ica import ContrastiveICA

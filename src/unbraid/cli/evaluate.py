@@ -11,13 +11,13 @@ import numpy as np
 
 from unbraid._checks import check_choice, quoted
 from unbraid._errors import InputError
-from unbraid.cli.inputs import blaming, read_inputs
-from unbraid.cli.outputs import check_folder, factors_name, unused_folder
-from unbraid.cli.terminal import show, tell
+from unbraid.cli.common.inputs import blaming, read_inputs
+from unbraid.cli.common.outputs import check_folder, factors_name, unused_folder
+from unbraid.cli.common.terminal import show, tell
 from unbraid.io.atomic import replacing, write_text
 from unbraid.io.factors import FORMATS
 from unbraid.io.formats import format_of
-from unbraid.io.request import Request, matching
+from unbraid.io.read_options import ReadOptions, matching
 from unbraid.io.tables.table import Table
 from unbraid.metrics._evaluation import Evaluation, evaluate
 from unbraid.metrics._tables import ROWS_PER_CLASS, which_discrete
@@ -76,10 +76,10 @@ def run(
         show(f"{_describe(result, summary)}\nWrote {SCORES}, {PICTURE} in {folder}")
 
 
-def _request(source: Source, **more: Any) -> Request:
+def _request(source: Source, **more: Any) -> ReadOptions:
     taken = format_of(source.path).flags if source.path.is_file() else ()
     more |= {flag: getattr(source, flag) for flag in ("encoding", "decimal") if flag in taken}
-    return Request(source.key, columns=source.columns, in_order=False, scoring=True, **more)
+    return ReadOptions(source.key, columns=source.columns, in_order=False, scoring=True, **more)
 
 
 def _read_factors(path: Path, source: Source) -> Table:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from unbraid._checks import check_choice
 from unbraid._errors import warn
 from unbraid._limits import check_window
-from unbraid.cli import world
-from unbraid.cli.inputs import blaming, read_inputs
-from unbraid.cli.outputs import (
+from unbraid.cli.common import world
+from unbraid.cli.common.inputs import blaming, read_inputs
+from unbraid.cli.common.outputs import (
     FIGURE_FORMATS,
     MODEL,
     REPORT,
@@ -22,13 +22,13 @@ from unbraid.cli.outputs import (
     output_columns,
     tidy,
 )
+from unbraid.cli.common.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.cli.summary import summarise
-from unbraid.cli.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.data.recordings import Recordings, at_least
 from unbraid.io.atomic import encoded, write_all
 from unbraid.io.factors import FORMATS, write_factors
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_colours
-from unbraid.io.request import Request
 
 if TYPE_CHECKING:
     from unbraid.ica import ContrastiveICA
@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Job:
+class FitOptions:
     files: Sequence[Path]
-    request: Request
+    request: ReadOptions
     settings: dict[str, Any]  # the estimator's
     runs: int
     folder: Path
@@ -48,49 +48,56 @@ class Job:
     figures: str | None = None  # the format in which to save them
 
 
-def run(job: Job) -> None:
-    written = MODEL, factors_name(check_choice("--format", job.format, FORMATS)), REPORT, SUMMARY
-    if job.figures is not None:
-        check_choice("--figures", job.figures, FIGURE_FORMATS)
-    check_window(job.settings["window"])
+def run(options: FitOptions) -> None:
+    written = (
+        MODEL,
+        factors_name(check_choice("--format", options.format, FORMATS)),
+        REPORT,
+        SUMMARY,
+    )
+    if options.figures is not None:
+        check_choice("--figures", options.figures, FIGURE_FORMATS)
+    check_window(options.settings["window"])
     if world.rank() == 0:
-        check_run_folder(job.folder, written, job.files, job.force, job.resume)
-    data = read_inputs(job.files, job.request)
-    tables, colours = data.tables, read_colours(data, job.request)
+        check_run_folder(options.folder, written, options.files, options.force, options.resume)
+    data = read_inputs(options.files, options.request)
+    tables, colours = data.tables, read_colours(data, options.request)
     # Only now, so that a wrong path or a bad file is reported without the wait for torch.
-    from unbraid.cli import resuming
+    from unbraid.cli.common import resuming
     from unbraid.diagnosis._diagnose import gather, judge
     from unbraid.ica import ContrastiveICA, _data_checks, _saving
     from unbraid.ica._transforming import Part
     from unbraid.ica.fit.settings import check_settings
     from unbraid.io.models.file import model_bytes
     from unbraid.report.choice import choice_in_words
-    from unbraid.report.content import Content
     from unbraid.report.page import render
     from unbraid.report.publishing import figure_files
+    from unbraid.report.report_data import ReportData
 
     if data._has_gaps:
-        job = replace(job, settings=job.settings | {"missing": "gap"})
-    model = ContrastiveICA(**job.settings)
+        options = replace(options, settings=options.settings | {"missing": "gap"})
+    model = ContrastiveICA(**options.settings)
     checked = check_settings(model.get_params(), data.period)  # here, or the files get the blame
     if data.period_assumption:
         data.notes.append(data.period_assumption)
         tell("note", data.period_assumption)
-    more = {"runs": job.runs, "period": job.request.period}
+    more = {"runs": options.runs, "period": options.request.period}
     with blaming(tables):
         weighted = _data_checks.weighted(data, data.weights())
-    identity = resuming.identify(weighted, tables[0].labels, job.settings | more)
+    identity = resuming.identify(weighted, tables[0].labels, options.settings | more)
     shortest = checked.shortest_lag + checked.window
 
     with ExitStack() as around_writing:
-        with world.joined(job.settings["device"]):
-            checkpoint = resuming.start(job.folder, written, identity, job.force, job.resume)
+        with world.joined(options.settings["device"]):
+            checkpoint = resuming.start(
+                options.folder, written, identity, options.force, options.resume
+            )
             if checkpoint is None:
                 return
             around_writing.enter_context(resuming.kept(checkpoint))
             with blaming(tables), recorded_warnings() as warned:
                 trained_on = _long_enough(weighted, shortest)
-                others = _train(model, trained_on, job.runs, checkpoint)
+                others = _train(model, trained_on, options.runs, checkpoint)
         if not checkpoint.is_writer:
             return
         with blaming(tables), recorded_warnings() as later:
@@ -99,7 +106,7 @@ def run(job: Job) -> None:
             if len(evidence.factors) < sum(data.lengths):
                 parts = model._parts(data)
             factors = model._factors(parts, data)
-        content = Content(
+        report = ReportData(
             model,
             diagnosis,
             factors,
@@ -112,24 +119,26 @@ def run(job: Job) -> None:
             data.clock(),
             None if model.frame_shape_ else model._scores(parts, data),
         )
-        summary = summarise(content, tables, job.request, job.settings) | {"identity": identity}
-        values, names = output_columns(model, factors, job.format)
+        summary = summarise(report, tables, options.request, options.settings) | {
+            "identity": identity
+        }
+        values, names = output_columns(model, factors, options.format)
         values = data.in_file_order(values)
         contents: dict[str, Any] = {
             MODEL: model_bytes(_saving.to_saved(model)),
-            written[1]: lambda file: write_factors(file, job.format, values, names, tables),
-            REPORT: encoded(render(content)),
+            written[1]: lambda file: write_factors(file, options.format, values, names, tables),
+            REPORT: encoded(render(report)),
             SUMMARY: encoded(json.dumps(summary, indent=2) + "\n"),
         }
-        contents |= figure_files(content, job.figures) if job.figures else {}
-        write_all(job.folder, contents)
-        tidy(job.folder, written)
+        contents |= figure_files(report, options.figures) if options.figures else {}
+        write_all(options.folder, contents)
+        tidy(options.folder, written)
     kind = "linear " * model.linear_ + ("factor" if model.n_components_ == 1 else "factors")
     show(f"{model.n_components_} {kind} of {len(factors)} rows.")
     if not model.frame_shape_:
         show(choice_in_words(model))
-    show(str(content.diagnosis))
-    show(f"Wrote {', '.join(contents)} in {job.folder}")
+    show(str(report.diagnosis))
+    show(f"Wrote {', '.join(contents)} in {options.folder}")
 
 
 def _long_enough(data: Recordings, shortest: int) -> Recordings:
@@ -148,14 +157,18 @@ def _train(
 ) -> list["ContrastiveICA"]:
     """Fits the model, and returns those of the further runs."""
     from unbraid.diagnosis._further_runs import further_runs
-    from unbraid.training import Watch
+    from unbraid.training import Callbacks
 
-    def fit(one: "ContrastiveICA", watch: Watch) -> "ContrastiveICA":
-        return one._fit_in_time(data, None, watch)
+    def fit(one: "ContrastiveICA", callbacks: Callbacks) -> "ContrastiveICA":
+        return one._fit_in_time(data, None, callbacks)
 
     with progress_display() as display:
-        watch = Watch(display, checkpoint)
-        fit(model, watch)
+        callbacks = Callbacks(display, checkpoint)
+        fit(model, callbacks)
         return further_runs(
-            model, runs, fit, sum(data.lengths), lambda k: watch.under_one_name(f"run {k}/{runs}")
+            model,
+            runs,
+            fit,
+            sum(data.lengths),
+            lambda k: callbacks.under_stage_name(f"run {k}/{runs}"),
         )

@@ -10,9 +10,9 @@ import pandas as pd
 
 from unbraid._checks import quoted, row_chunks
 from unbraid._frames import describe
-from unbraid.cli.inputs import read_inputs
-from unbraid.cli.terminal import show
-from unbraid.io.request import Request
+from unbraid.cli.common.inputs import read_inputs
+from unbraid.cli.common.terminal import show
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.periods import Period
 from unbraid.io.tables.sheet import numbered
 from unbraid.io.tables.table import Table
@@ -21,7 +21,7 @@ MOST_SHOWN = 60  # channels; the JSON has all
 _COLOURS = {1: ["gray"], 3: ["red", "green", "blue"]}
 
 
-def run(files: Sequence[Path], request: Request, as_json: bool) -> None:
+def run(files: Sequence[Path], request: ReadOptions, as_json: bool) -> None:
     held, needs_choice = _contents(files, request)
     listing = [f"{files[0]} holds:", *(f"  {name}: {what}" for name, what in held.items())]
     if needs_choice:
@@ -54,12 +54,12 @@ def run(files: Sequence[Path], request: Request, as_json: bool) -> None:
         show("\n".join([*(listing if held else ()), _describe(found)]))
 
 
-def _contents(files: Sequence[Path], request: Request) -> tuple[dict[str, str], bool]:
+def _contents(files: Sequence[Path], request: ReadOptions) -> tuple[dict[str, str], bool]:
     """The series and the units of an NWB file, and whether more flags are needed to read it."""
     path = files[0]
     if len(files) > 1 or request.key or path.suffix.lower() != ".nwb" or not path.is_file():
         return {}, False
-    from unbraid.io.readers import nwb
+    from unbraid.io.readers.lab import nwb
 
     held = nwb.contents_of(path)
     key = nwb.only_choice(held, request.bin is not None)

@@ -9,16 +9,16 @@ import numpy as np
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
-from unbraid.cli.inputs import blaming
-from unbraid.cli.terminal import recorded_warnings, show, tell
+from unbraid.cli.common.inputs import blaming
+from unbraid.cli.common.terminal import recorded_warnings, show, tell
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_tables
-from unbraid.io.request import Request
 
 
 def run(
     file: Path,
     sides: dict[str, list[str]],
-    request: Request,
+    request: ReadOptions,
     options: dict[str, Any],
     as_json: bool,
 ) -> None:

@@ -8,8 +8,8 @@ from joblib import cpu_count
 
 from unbraid._checks import check_choice
 from unbraid._errors import InputError
-from unbraid.cli.outputs import check_folder
-from unbraid.cli.terminal import show, tell
+from unbraid.cli.common.outputs import check_folder
+from unbraid.cli.common.terminal import show, tell
 from unbraid.experiments import ALIASES, EXPERIMENTS, sweep
 from unbraid.experiments.cells import RECIPES, Cell, Finished
 from unbraid.io.atomic import replacing, write_text

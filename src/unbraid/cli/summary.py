@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unbraid._version import __version__
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.table import Table
 
 if TYPE_CHECKING:
-    from unbraid.report.content import Content
+    from unbraid.report.report_data import ReportData
 
 TOP_CHANNELS = 100
 _FINDINGS = (
@@ -51,22 +51,22 @@ _READING = (
 
 
 def summarise(
-    content: "Content", tables: Sequence[Table], request: Request, settings: dict[str, Any]
+    report: "ReportData", tables: Sequence[Table], request: ReadOptions, settings: dict[str, Any]
 ) -> dict[str, Any]:
-    model, diagnosis = content.model, content.diagnosis
+    model, diagnosis = report.model, report.diagnosis
     return {
         "version": __version__,
         "verdict": diagnosis.verdict,
         "diagnosis": {name: getattr(diagnosis, name) for name in _FINDINGS},
         "n_components": model.n_components_,
-        "factors": [_factor(content, at, tables[0].labels) for at in range(model.n_components_)],
-        "follows": json.loads(content.following.to_json(double_precision=4)),
+        "factors": [_factor(report, at, tables[0].labels) for at in range(model.n_components_)],
+        "follows": json.loads(report.following.to_json(double_precision=4)),
         "runs": len(diagnosis.agreement) + 1,
-        "files": content.files,
+        "files": report.files,
         "key": next((table.key for table in tables if table.key), None),
         "reading": {name: value for name, value in asdict(request).items() if name in _READING},
-        "rows": len(content.factors),
-        "recordings": len(content.lengths),
+        "rows": len(report.factors),
+        "recordings": len(report.lengths),
         "n_channels": model.n_features_in_,
         "channels": tables[0].channels,
         "frame_shape": model.frame_shape_,
@@ -81,14 +81,14 @@ def summarise(
         "steps": model.n_steps_,
         "batch_size": model.batch_size_,
         "weight_decay": model.weight_decay_,
-        "notes": content.notes,
+        "notes": report.notes,
     }
 
 
-def _factor(content: "Content", at: int, channels: Sequence[str]) -> dict[str, Any]:
+def _factor(report: "ReportData", at: int, channels: Sequence[str]) -> dict[str, Any]:
     from unbraid.diagnosis._result import top_channels  # brings torch, which can wait until now
 
-    diagnosis = content.diagnosis
+    diagnosis = report.diagnosis
     row = diagnosis.factors.iloc[at]
     strongest = top_channels(diagnosis, at, channels, TOP_CHANNELS)
     return {

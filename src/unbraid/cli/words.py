@@ -8,8 +8,8 @@ from typing import Any
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
-from unbraid.cli.outputs import MODEL, check_folder
-from unbraid.cli.terminal import SECONDS_BETWEEN_LINES, show, tell
+from unbraid.cli.common.outputs import MODEL, check_folder
+from unbraid.cli.common.terminal import SECONDS_BETWEEN_LINES, show, tell
 from unbraid.io.atomic import write_all
 from unbraid.io.word_vectors import vector_bytes
 from unbraid.words import TextFiles, Word2Vec

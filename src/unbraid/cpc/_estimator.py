@@ -26,10 +26,10 @@ from unbraid.io.models.file import write_model
 from unbraid.io.word_vectors import WordVectors, read_vectors
 from unbraid.losses._equations import EQUATIONS
 from unbraid.training import (
+    Callbacks,
     Progress,
-    Watch,
     choose_device,
-    plain_torch,
+    default_torch_state,
     private_torch_seed,
 )
 
@@ -150,7 +150,7 @@ class CPC(BaseEstimator):
             This estimator, fitted.
         """
         modality = self._new_modality()
-        return self._fit(modality, modality.read(X, self.get_params()), groups, Watch(progress))
+        return self._fit(modality, modality.read(X, self.get_params()), groups, Callbacks(progress))
 
     def transform(self, X: Any, *, output: str = "context", pool: bool = False) -> Any:
         """The features of each item.
@@ -213,7 +213,7 @@ class CPC(BaseEstimator):
             customary baseline.
         """
         check_choice("output", output, ("auto", *OUTPUTS))
-        return self._probe(self._read(X), [labels], test, groups, output, self._rivals())[0]
+        return self._probe(self._read(X), [labels], test, groups, output)[0]
 
     def add_words(self, vectors: Any) -> Self:
         """Let a text model read words that it has not seen, through a linear map from other
@@ -278,13 +278,13 @@ class CPC(BaseEstimator):
         check_is_fitted(self)
         return self._modality.read(X, self.get_params())
 
-    @plain_torch()
+    @default_torch_state()
     def _fit(
         self,
         modality: Modality,
         items: Items,
         groups: Any,
-        watch: Watch,
+        callbacks: Callbacks,
     ) -> Self:
         if self.negatives == "group" and groups is None:
             raise InputError("negatives='group' needs groups, such as the speaker of each clip.")
@@ -300,7 +300,7 @@ class CPC(BaseEstimator):
             network = Network(design)
             modality.calibrate(items, network.encoder, rng)
             task = Task(modality, items, network.to(device), self.negatives, numbers, rng)
-            scores, history = train(task, self.loss, watch)
+            scores, history = train(task, self.loss, callbacks)
         self._modality, self._network, self._seed = modality, network.cpu().eval(), seed
         checks = [{k: v for k, v in check._asdict().items() if k != "total"} for check in history]
         reached = scores.counts > 0
@@ -319,7 +319,7 @@ class CPC(BaseEstimator):
         test: Any,
         groups: Any,
         output: str,
-        rivals: dict[str, Network | None],
+        rivals: dict[str, Network | None] | None = None,
     ) -> list[pd.Series]:
         """Several sets of labels, all by item or all by frame, on the same features."""
         modality, encoder = self._modality, self._network.encoder
@@ -336,14 +336,15 @@ class CPC(BaseEstimator):
             table = np.concatenate(table) if isinstance(table, list) else table
             return [_probes.accuracy(table, one) for one in known]
 
-        found = {name: accuracies(one) for name, one in ({"CPC": self._network} | rivals).items()}
+        networks = {"CPC": self._network} | (self._rivals() if rivals is None else rivals)
+        found = {name: accuracies(one) for name, one in networks.items()}
         return [row.rename("accuracy") for _, row in pd.DataFrame(found).iterrows()]
 
     def _rivals(self) -> dict[str, Network | None]:
         """What a probe compares the model with. None is the modality's baseline."""
         return {"untrained": self._untrained(), self._modality.baseline_name: None}
 
-    @plain_torch()
+    @default_torch_state()
     def _untrained(self) -> Network:
         """With the random weights that the fit began from, also for the words of a text model."""
         design = deepcopy(self._network.design)

@@ -7,13 +7,13 @@ import torch
 
 from unbraid.cpc._modality import Items, Modality
 from unbraid.cpc._network import Network
-from unbraid.training import plain_torch
+from unbraid.training import default_torch_state
 
 OUTPUTS = ("context", "encoding", "both")
 STEPS_AT_ONCE, PAPER_STEPS_AT_ONCE = 2048, 128  # over the items of a batch
 
 
-@plain_torch()
+@default_torch_state()
 @torch.no_grad()
 def features(
     modality: Modality, items: Items, network: Network, output: str, pooled: bool

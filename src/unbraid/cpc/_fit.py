@@ -18,6 +18,7 @@ from unbraid.cpc._network import Network
 from unbraid.cpc._prediction import Scores, Sequences, scores
 from unbraid.training import (
     Adam,
+    Callbacks,
     Optimiser,
     Progress,
     Soap,
@@ -25,15 +26,14 @@ from unbraid.training import (
     State,
     Together,
     Trainer,
-    Watch,
     quickest_type,
     reseed,
-    sent,
+    to_device,
 )
 
 CHECKED_BATCHES, SCORED_BATCHES = 4, 16
 TOLERANCE = 0.1  # bits; features go on improving after the held-out bound has stopped
-OTHER_LOSSES_RATE = 0.5
+OTHER_LOSSES_SLOWDOWN = 0.5
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Task:
         def both(some: np.ndarray) -> Tensor:
             which, starts = batch.items[some], batch.starts[some]
             pieces = self.modality.pieces(self.items, which, starts, count, network.encoder)
-            pieces = tuple(sent(piece, device) for piece in pieces)
+            pieces = tuple(to_device(piece, device) for piece in pieces)
             with torch.autocast(device.type, torch.bfloat16, is_mixed, cache_enabled=False):
                 return torch.cat(network(pieces)[:2], dim=-1).float()
 
@@ -113,11 +113,15 @@ class Task:
         return scores(contrasts, network.design.ahead)
 
 
-def train(task: Task, loss: str, watch: Watch) -> tuple[Scores, list[Progress]]:
+def train(task: Task, loss: str, callbacks: Callbacks) -> tuple[Scores, list[Progress]]:
     design, (training, held_out) = task.network.design, task.stretches()
-    rate = design.rate * (1 if loss == "infonce" or design.is_paper else OTHER_LOSSES_RATE)
+    learning_rate = design.rate * (
+        1 if loss == "infonce" or design.is_paper else OTHER_LOSSES_SLOWDOWN
+    )
     every = int(np.clip(design.steps // 20, 25, 1000))
-    stage = Stage("predict", design.steps, rate, every, design.weight_decay, tolerance=math.inf)
+    stage = Stage(
+        "predict", design.steps, learning_rate, every, design.weight_decay, tolerance=math.inf
+    )
     if not design.is_paper:
         stage = replace(stage, cool_down=0.6, tolerance=TOLERANCE, patience=6 * every)
 
@@ -125,7 +129,7 @@ def train(task: Task, loss: str, watch: Watch) -> tuple[Scores, list[Progress]]:
         first, second = (task.scores(one, CHECKED_BATCHES).bits for one in (held_out, training))
         return first, second
 
-    trainer = Trainer(design.steps, watch, task)
+    trainer = Trainer(design.steps, callbacks, task)
     trainer.run(
         stage, task.network, _optimiser(task.network), task.losses(training, loss), evaluate
     )
@@ -136,6 +140,8 @@ def _optimiser(network: Network) -> Optimiser:
     if network.design.is_paper:
         return Adam(network.parameters())
     # Few rows of a table of words have a gradient, so turning all of it would be a waste.
-    tables = [part.weight for part in network.modules() if isinstance(part, torch.nn.Embedding)]
-    rest = Soap(one for one in network.parameters() if not any(one is table for table in tables))
-    return Together((rest, 1), (Soap(tables, rotate=False), 1))
+    embeddings = [part.weight for part in network.modules() if isinstance(part, torch.nn.Embedding)]
+    rest = Soap(
+        one for one in network.parameters() if not any(one is embedding for embedding in embeddings)
+    )
+    return Together((rest, 1), (Soap(embeddings, rotate=False), 1))

@@ -13,7 +13,7 @@ from unbraid._checks import row_chunks
 from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import infonce_of_each
 from unbraid.losses._steadying import STEADY
-from unbraid.training import sent
+from unbraid.training import to_device
 
 
 class Sequences(NamedTuple):
@@ -62,13 +62,15 @@ class Predictor(nn.Module):
             is_here = batch.pools[sequences] == pool
             members, own = np.flatnonzero(is_here & (room >= 0)), chosen[is_here[chosen]]
             which, ahead = np.nonzero(np.arange(self.ahead) < room[own, None])
-            targets = sent(np.searchsorted(members, own[which] + (ahead + 1) * n_places), device)
-            outputs = self.maps(contexts.index_select(0, sent(own, device))).view(
+            targets = to_device(
+                np.searchsorted(members, own[which] + (ahead + 1) * n_places), device
+            )
+            outputs = self.maps(contexts.index_select(0, to_device(own, device))).view(
                 -1, self.width + 1
             )
-            outputs = outputs.index_select(0, sent(which * self.ahead + ahead, device))
+            outputs = outputs.index_select(0, to_device(which * self.ahead + ahead, device))
             guesses, alpha = outputs[:, :-1] / self.width**0.5, outputs[:, -1]
-            negatives = z.index_select(0, sent(members, device))
+            negatives = z.index_select(0, to_device(members, device))
             true = negatives.index_select(0, targets)
             delta = Contrast(
                 z=guesses,

@@ -12,7 +12,7 @@ from unbraid.cpc._network import Design, Network
 from unbraid.cpc._series import Series
 from unbraid.cpc._text import Text
 from unbraid.io.models.file import SavedModel, plain_params
-from unbraid.training import plain_torch
+from unbraid.training import default_torch_state
 
 NAME = "CPC"
 MODALITIES: dict[str, type[Modality]] = {
@@ -33,7 +33,7 @@ def set_fitted(
     model.sample_rate_ = model._modality.facts.get("rate")
 
 
-@plain_torch()
+@default_torch_state()
 def to_saved(model: Any) -> SavedModel:
     description = {
         "params": plain_params(model),

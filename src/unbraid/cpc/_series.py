@@ -19,8 +19,8 @@ from unbraid.data import Recordings
 from unbraid.io.files import FileRecordings
 from unbraid.io.folders import files_in
 from unbraid.io.formats import TABLES, folder_format
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_recordings
-from unbraid.io.request import Request
 
 WILDEST = 30.0  # deviations, at which a channel is clipped
 
@@ -141,7 +141,7 @@ def _named(at: int, entry: Any) -> list[tuple[str, Any]]:
         return [(f"X[{at}]", entry)]
     return list(
         zip(
-            *series_of(read_recordings(files_in([entry], TABLES, folder_format), Request())),
+            *series_of(read_recordings(files_in([entry], TABLES, folder_format), ReadOptions())),
             strict=True,
         )
     )

@@ -55,13 +55,13 @@ class Text(Modality):
         if not self.facts["words"]:
             raise InputError("No word occurs twice in the documents. Give more text.")
         self.facts["has_word_vectors"] = not is_paper
-        table = {"kind": "sentences", "n_words": _FIRST_WORD + len(self.facts["words"])}
+        embedding = {"kind": "sentences", "n_words": _FIRST_WORD + len(self.facts["words"])}
         if is_paper:
-            encoder = table | {"word_width": 620, "width": 2400, "word_dropout": 0.0}
+            encoder = embedding | {"word_width": 620, "width": 2400, "word_dropout": 0.0}
             return Design(
                 encoder, {"kind": "gru", "width": 2400}, 3, 6, 64, 300_000, 2e-4, is_paper=True
             )
-        encoder = table | {"word_width": 96, "width": 512, "word_dropout": 0.2}
+        encoder = embedding | {"word_width": 96, "width": 512, "word_dropout": 0.2}
         steps = steps_for(sum(map(len, items.data)), 32 * 8, 6, 2000)
         return Design(
             encoder, {"kind": "gru", "width": 128}, 3, 8, 32, steps, 2e-3, weight_decay=0.1
@@ -75,13 +75,15 @@ class Text(Modality):
         """
         if not self.facts["has_word_vectors"]:
             return
-        table = encoder.words.weight.requires_grad_(False)
-        model = Word2Vec(table.shape[1], architecture="skipgram", min_count=FEWEST_USES)
+        embedding = encoder.words.weight.requires_grad_(False)
+        model = Word2Vec(embedding.shape[1], architecture="skipgram", min_count=FEWEST_USES)
         model.set_params(random_state=rng).fit(list(chain.from_iterable(items.data)))
         vectors = model.vectors_[[model.vocabulary_[word] for word in self.facts["words"]]]
         vectors = vectors - vectors.mean(0)
-        table[_FIRST_WORD:] = torch.from_numpy(vectors / vectors.std().clip(1e-12)) * table.std()
-        table[RARE] = 0
+        embedding[_FIRST_WORD:] = (
+            torch.from_numpy(vectors / vectors.std().clip(1e-12)) * embedding.std()
+        )
+        embedding[RARE] = 0
 
     def lengths(self, items: Items, encoder: Any) -> np.ndarray:
         return np.array([len(document) for document in items.data])
@@ -116,14 +118,14 @@ class Text(Modality):
                 f"The word vectors share only {len(shared)} words with the model, too few to map "
                 "the others. Give vectors of the same language."
             )
-        table, new = encoder.words.weight.detach(), [word for word in plain if word not in rows]
+        embedding, new = encoder.words.weight.detach(), [word for word in plain if word not in rows]
         if new:
             known = vectors[[plain[word] for word in shared]].astype(np.float64)
-            targets = table[[rows[word] for word in shared]].numpy()
+            targets = embedding[[rows[word] for word in shared]].numpy()
             ridge = Ridge(1e-2 * known.var(0).sum() + 1e-12).fit(known, targets)
             more = torch.from_numpy(ridge.predict(vectors[[plain[word] for word in new]])).float()
             encoder.words = nn.Embedding.from_pretrained(
-                torch.cat([table, more]), padding_idx=BETWEEN
+                torch.cat([embedding, more]), padding_idx=BETWEEN
             )
             self.facts |= {"words": self.facts["words"] + new, "n_learned": n_learned}
 

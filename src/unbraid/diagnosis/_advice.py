@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid.diagnosis._findings import FEWEST_PAIRS, Findings
 from unbraid.diagnosis._verdict import are, listed
-from unbraid.ica._thresholds import OVERFITTING
+from unbraid.ica.analysis._thresholds import OVERFITTING
 
 OVERFITTING_SHARE = 0.1  # of the training bits, which the lead must reach as well
 BEHIND_LINEAR = 0.2  # bits
@@ -16,7 +16,7 @@ WRONG_BETA = 1.8  # a factor between the given exponent and the steps'
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class FitFacts:
     """What the advice needs to know of the fit and of the call, besides the findings."""
 
     is_counted: bool  # whether n_components was "auto"
@@ -33,12 +33,12 @@ class Circumstances:
     is_new_data: bool
 
 
-def next_step(found: Findings, fit: Circumstances) -> str:
+def next_step(found: Findings, fit: FitFacts) -> str:
     topics = _on_the_data, _on_the_channels, _on_the_count, _on_training, _on_the_axes, _on_using
     return next(chain.from_iterable(topic(found, fit) for topic in topics))
 
 
-def _on_the_data(found: Findings, fit: Circumstances) -> Iterator[str]:
+def _on_the_data(found: Findings, fit: FitFacts) -> Iterator[str]:
     if 0 < fit.lag < fit.window:
         yield (
             f"The two windows of a pair overlap, which inflates the bits. Use a lag of at least "
@@ -60,7 +60,7 @@ def _on_the_data(found: Findings, fit: Circumstances) -> Iterator[str]:
         yield order if fit.lag else "Check that the rows are paired rightly."
 
 
-def _on_the_channels(found: Findings, fit: Circumstances) -> Iterator[str]:
+def _on_the_channels(found: Findings, fit: FitFacts) -> Iterator[str]:
     if drifts := found.having("drift"):
         yield (
             f"Take the slow trend out of the channels and fit again, since {are(drifts)} a drift. "
@@ -74,8 +74,8 @@ def _on_the_channels(found: Findings, fit: Circumstances) -> Iterator[str]:
         )
 
 
-def _on_the_count(found: Findings, fit: Circumstances) -> Iterator[str]:
-    spare, blends = found.having("dead", "duplicate"), found.names[found.with_neighbour].tolist()
+def _on_the_count(found: Findings, fit: FitFacts) -> Iterator[str]:
+    spare, blends = found.having("dead", "duplicate"), found.names[found.with_left_out].tolist()
     if spare and blends and fit.is_counted:
         yield (
             f"Fit again, with more steps or another seed: {are(spare)} of no use, although the "
@@ -92,11 +92,11 @@ def _on_the_count(found: Findings, fit: Circumstances) -> Iterator[str]:
         )
 
 
-def _or_auto(fit: Circumstances) -> str:
+def _or_auto(fit: FitFacts) -> str:
     return "" if fit.is_counted else ", or 'auto'"
 
 
-def _on_training(found: Findings, fit: Circumstances) -> Iterator[str]:
+def _on_training(found: Findings, fit: FitFacts) -> Iterator[str]:
     # Smoothed held-out pairs are near each other in time, and score less even without overfitting.
     most = max(2 * OVERFITTING, OVERFITTING_SHARE * (fit.bits + fit.overfitting))
     if fit.overfitting > most and fit.smoothing == 1:
@@ -113,7 +113,7 @@ def _on_training(found: Findings, fit: Circumstances) -> Iterator[str]:
         yield "Check that these rows are like those of the fit: a linear baseline does better here."
 
 
-def _on_the_axes(found: Findings, fit: Circumstances) -> Iterator[str]:
+def _on_the_axes(found: Findings, fit: FitFacts) -> Iterator[str]:
     if found.misaligned.any():
         step = "Train for more steps" if fit.is_counted else "Let 'auto' count the factors"
         yield (
@@ -129,7 +129,7 @@ def _on_the_axes(found: Findings, fit: Circumstances) -> Iterator[str]:
         yield f"Do not rely on {listed(unstable)}. More rows or more channels may steady the fit."
 
 
-def _on_using(found: Findings, fit: Circumstances) -> Iterator[str]:
+def _on_using(found: Findings, fit: FitFacts) -> Iterator[str]:
     if found.lacks_factors:
         yield (
             f"Ask for more factors: {len(found.names) + 1}. The channels hold slow signals that no "

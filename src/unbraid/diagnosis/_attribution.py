@@ -10,7 +10,7 @@ import numpy as np
 
 from unbraid.data.recordings import unchecked, windows
 from unbraid.diagnosis._evidence import Evidence, alternate_blocks
-from unbraid.ica._random_features import RandomFeatures, ridge
+from unbraid.ica.analysis._random_features import RandomFeatures, ridge
 from unbraid.preprocessing import Scaling
 
 MOST_CELLS, MOST_FEATURES, MOVED_ROWS = 2**23, 200, 1000

@@ -10,7 +10,7 @@ from unbraid._checks import check_count
 from unbraid._errors import InputError
 from unbraid._kernels import small_operations
 from unbraid.diagnosis import _stability
-from unbraid.diagnosis._advice import Circumstances, next_step
+from unbraid.diagnosis._advice import FitFacts, next_step
 from unbraid.diagnosis._attribution import effects
 from unbraid.diagnosis._dynamics import step_betas
 from unbraid.diagnosis._evidence import Baseline, Evidence
@@ -18,9 +18,10 @@ from unbraid.diagnosis._findings import find
 from unbraid.diagnosis._further_runs import further_runs
 from unbraid.diagnosis._result import Diagnosis
 from unbraid.diagnosis._verdict import verdict
-from unbraid.ica import ContrastiveICA, _axes
+from unbraid.ica import ContrastiveICA
+from unbraid.ica.analysis import _axes
 from unbraid.preprocessing import FrameScaling
-from unbraid.training import Watch, plain_torch
+from unbraid.training import Callbacks, default_torch_state
 
 
 def diagnose(
@@ -72,7 +73,7 @@ def diagnose(
 
     shared = model.shared_
 
-    def fit(other: ContrastiveICA, _: Watch) -> ContrastiveICA:
+    def fit(other: ContrastiveICA, _: Callbacks) -> ContrastiveICA:
         if X_tilde is None:
             return other.fit(X, lengths=lengths, sample_weight=sample_weight)
         return other.fit_pairs(X, X_tilde, shared=shared)
@@ -80,7 +81,7 @@ def diagnose(
     return judge(model, evidence, further_runs(model, runs, fit, len(evidence.factors)))
 
 
-@plain_torch()
+@default_torch_state()
 def gather(
     model: ContrastiveICA, X: Any, X_tilde: Any, lengths: Any, weights: Any = None
 ) -> Evidence:
@@ -96,7 +97,7 @@ def gather(
         return Evidence(model._model, model._fingerprint, sides, pairs)
 
 
-@plain_torch()
+@default_torch_state()
 def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[ContrastiveICA]) -> Diagnosis:
     with small_operations(model._model.is_small):
         return _judged(model, evidence, others)
@@ -114,7 +115,7 @@ def _judged(
 
     shapes, last = step_betas(_axes.inner_steps(*held_out)), model.history_[-1]
     bits, linear_bits, channels = evidence.bits(), baseline.bits(), _channels(model)
-    circumstances = Circumstances(
+    circumstances = FitFacts(
         is_counted=model.n_components == "auto",
         given_betas=None if isinstance(model.beta, str) else model.beta_,
         step_betas=shapes,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid.ica._axes import log_likelihoods
+from unbraid.ica.analysis._axes import log_likelihoods
 
 # A factor that recurs has about the same mean in each of so many stretches of the data. With 16
 # time scales in each, the means hold a tenth of its variance; with 4, a third; with 2, half.

@@ -11,12 +11,12 @@ from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid.data import Batch, Pairs, Recordings
 from unbraid.data.recordings import starts
-from unbraid.ica import _axes
 from unbraid.ica._critic import SCORED_PAIRS
 from unbraid.ica._fingerprint import Fingerprint, is_fitted_on
 from unbraid.ica._model import FactorModel
-from unbraid.ica._slow_features import SlowFeatures
-from unbraid.ica._time_scales import Autocorrelation
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._slow_features import SlowFeatures
+from unbraid.ica.analysis._time_scales import Autocorrelation
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
 from unbraid.preprocessing import Preprocessing
 

@@ -7,10 +7,11 @@ from scipy.sparse.csgraph import connected_components
 
 from unbraid.diagnosis import _dynamics, _other_channels, _other_times, _separation
 from unbraid.diagnosis._evidence import Baseline, Evidence
-from unbraid.diagnosis._neighbours import Neighbours
-from unbraid.ica import ContrastiveICA, _axes
-from unbraid.ica._novelty import Novelty, is_alive, novelty
-from unbraid.ica._rings import find_rings
+from unbraid.diagnosis._left_out import LeftOutSignals
+from unbraid.ica import ContrastiveICA
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._novelty import Novelty, is_alive, novelty
+from unbraid.ica.analysis._rings import find_rings
 from unbraid.ica.fit.settings import LINEAR, Method
 
 FEWEST_PAIRS = 100  # held out, for a factor to be called identified
@@ -31,7 +32,7 @@ class Findings:
     other_times: np.ndarray
     other_channels: np.ndarray
     misaligned: np.ndarray  # other axes suit its steps better
-    with_neighbour: np.ndarray  # it may be mixed with a signal that the model lacks
+    with_left_out: np.ndarray  # it may be mixed with a signal that the model lacks
     lacks_factors: bool
     n_held_out: int  # pairs; with smoothing, the independent ones that they are worth
 
@@ -60,14 +61,14 @@ def find(
         ring.factors for ring in (find_rings(values) if model._rings is None else model._rings)
     ]
     is_noisy = method == Method.DENOISING or method in LINEAR
-    neighbours = Neighbours(evidence, baseline, own)
-    recurrence = _other_times.from_other_times(evidence, neighbours, is_noisy)
-    axes = _separation.separation(evidence, neighbours, is_noisy, model.linear_)
+    left_out = LeftOutSignals(evidence, baseline, own)
+    recurrence = _other_times.from_other_times(evidence, left_out, is_noisy)
+    axes = _separation.separation(evidence, left_out, is_noisy, model.linear_)
     other_times, other_channels = np.full(n, np.nan), _other_channels.from_other_channels(evidence)
     other_times[own] = recurrence
 
     count, misaligned = own.sum(), np.zeros(n, dtype=bool)
-    tied, with_neighbour = np.zeros((n, n), dtype=bool), np.zeros(n, dtype=bool)
+    tied, with_left_out = np.zeros((n, n), dtype=bool), np.zeros(n, dtype=bool)
     tied[np.ix_(own, own)] = ~axes.fixed[:count, :count]
     if method == Method.DENOISING and is_duplicate.any():
         # Given too many outputs, it spreads the true factors over all, which no rotation shows.
@@ -75,7 +76,7 @@ def find(
     tied[is_source] = tied[:, is_source] = False
     misaligned[own] = axes.misaligned[:count, :count].any(1)
     is_as_slow = AS_SLOW * paces[:n][own] > lacking.min(initial=np.inf)
-    with_neighbour[own] = ~axes.fixed[:count, count:].all(1) | (axes.gaussian[:count] & is_as_slow)
+    with_left_out[own] = ~axes.fixed[:count, count:].all(1) | (axes.gaussian[:count] & is_as_slow)
     groups = connected_components(tied, directed=False)[1]
     n_held_out = int(min(len(evidence.held_out.first), evidence.independent(evidence.n_held_out)))
     drifting = _dynamics.drifting_share(values) * evidence.pairs.ordered
@@ -86,7 +87,7 @@ def find(
         "drift": drifting > _dynamics.DRIFTING,
         "private": _other_channels.is_private(attribution) & (model.frame_shape_ is None),
         "ring": np.isin(np.arange(n), rings),
-        "mixed": (np.bincount(groups)[groups] > 1) | with_neighbour,
+        "mixed": (np.bincount(groups)[groups] > 1) | with_left_out,
         "unstable": (other_times < RECURS) | (stability < STABLE) | (other_channels < SHARED),
         "untested": (n_held_out < FEWEST_PAIRS) | (is_noisy & (drifting > _dynamics.SELDOM)),
     }
@@ -100,7 +101,7 @@ def find(
         other_times=other_times,
         other_channels=other_channels,
         misaligned=misaligned & (status == "mixed"),
-        with_neighbour=with_neighbour & (status == "mixed"),
+        with_left_out=with_left_out & (status == "mixed"),
         lacks_factors=len(lacking) > 0,
         n_held_out=n_held_out,
     )

@@ -12,14 +12,14 @@ from unbraid import _ranks
 from unbraid._errors import UnbraidWarning
 from unbraid._kernels import team_size
 from unbraid.ica import ContrastiveICA
-from unbraid.training import Progress, Watch, choose_device
+from unbraid.training import Callbacks, Progress, choose_device
 
 # A shorter fit ends before a new process has imported torch.
 FEWEST_STEPS = 500
 # Each process has its own features, so larger data is not worth the memory.
 MOST_VALUES = 2**25
 
-Fit = Callable[[ContrastiveICA, Watch], ContrastiveICA]
+Fit = Callable[[ContrastiveICA, Callbacks], ContrastiveICA]
 
 
 def further_runs(
@@ -27,7 +27,7 @@ def further_runs(
     runs: int,
     fit: Fit,
     n_rows: int,
-    watch_of_run: Callable[[int], Watch] = lambda _: Watch(),
+    callbacks_of_run: Callable[[int], Callbacks] = lambda _: Callbacks(),
 ) -> list[ContrastiveICA]:
     """Under the seeds after the model's own, with its number of factors.
 
@@ -44,11 +44,11 @@ def further_runs(
     }
     n_jobs = min(team_size(), len(others)) if _suits_processes(model, n_rows) else 1
     if n_jobs < 2:
-        return [_quietly(fit, other, watch_of_run(number)) for number, other in others.items()]
+        return [_quietly(fit, other, callbacks_of_run(number)) for number, other in others.items()]
     jobs = (delayed(_on_one_thread)(fit, other) for other in others.values())
     fitted = []
     for number, other in zip(others, Parallel(n_jobs, return_as="generator")(jobs), strict=True):
-        if show := watch_of_run(number).on_progress:
+        if show := callbacks_of_run(number).on_progress:
             show(Progress(total=other.n_steps_, **other.history_[-1]))
         fitted.append(other)
     return fitted
@@ -65,13 +65,13 @@ def _on_one_thread(fit: Fit, model: ContrastiveICA) -> ContrastiveICA:
     before = torch.get_num_threads()  # the caller's own, under a back end without processes
     torch.set_num_threads(1)
     try:
-        return _quietly(fit, model, Watch())
+        return _quietly(fit, model, Callbacks())
     finally:
         torch.set_num_threads(before)
 
 
-def _quietly(fit: Fit, model: ContrastiveICA, watch: Watch) -> ContrastiveICA:
+def _quietly(fit: Fit, model: ContrastiveICA, callbacks: Callbacks) -> ContrastiveICA:
     with warnings.catch_warnings():
         # The first run has given those about the data. A checkpoint can fail in any run.
         warnings.filterwarnings("ignore", category=UnbraidWarning, module=r"(?!.*\.checkpoint$)")
-        return fit(model, watch)
+        return fit(model, callbacks)

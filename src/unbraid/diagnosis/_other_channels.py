@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbraid.diagnosis._evidence import Evidence, alternate_blocks
-from unbraid.ica._random_features import RandomFeatures, ridge
+from unbraid.ica.analysis._random_features import RandomFeatures, ridge
 from unbraid.preprocessing import FrameScaling
 
 CHANNELS_A_FACTOR = 3  # with fewer, half of them cannot be expected to show each factor

@@ -10,21 +10,21 @@ from scipy.stats import ortho_group
 
 from unbraid.data import Batch
 from unbraid.diagnosis._evidence import Evidence
-from unbraid.diagnosis._neighbours import Neighbours
-from unbraid.ica import _axes
-from unbraid.ica._noisy_axes import find_noisy_axes
+from unbraid.diagnosis._left_out import LeftOutSignals
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._noisy_axes import find_noisy_axes
 from unbraid.ica.fit.stages.axes import FAR_LAGS, FEWEST_FAR
 
 STRETCHES, FEWEST_PAIRS = 3, 100
 
 
-def from_other_times(evidence: Evidence, neighbours: Neighbours, is_noisy: bool) -> np.ndarray:
+def from_other_times(evidence: Evidence, left_out: LeftOutSignals, is_noisy: bool) -> np.ndarray:
     """Each own factor's mean correlation with its match, by the search for axes that the fit used.
     NaN if the pairs are too few."""
-    spread, count = evidence.spread, int(neighbours.own.sum())
+    spread, count = evidence.spread, int(left_out.own.sum())
     if count == 0 or len(spread.first) < STRETCHES * FEWEST_PAIRS:
         return np.full(count, np.nan)
-    first, second = neighbours.beside_factors(spread)
+    first, second = left_out.beside_factors(spread)
     white, correlations = _axes.whitening(first), []
     for seed, part in enumerate(np.array_split(np.arange(len(first)), STRETCHES)):
         # From a random start, so that a search that finds nothing does not return the factors.
@@ -35,12 +35,12 @@ def from_other_times(evidence: Evidence, neighbours: Neighbours, is_noisy: bool)
             far = evidence.pairs.repeated(pairs, FAR_LAGS)
             far = far if len(far.first) >= FEWEST_FAR else pairs
             span = len(evidence.pairs) / STRETCHES / float(np.mean(far.second - far.first))
-            before, after = neighbours.beside_factors(far)
+            before, after = left_out.beside_factors(far)
             axes = find_noisy_axes(near, (before @ start, after @ start), span, seed)
         else:
             axes = _axes.find_axes(*near, evidence.model.critic.box, seed)
-        table = _correlations(first[:, :count], first @ start @ axes)
-        correlations.append(table[linear_sum_assignment(table, maximize=True)])
+        matches = _correlations(first[:, :count], first @ start @ axes)
+        correlations.append(matches[linear_sum_assignment(matches, maximize=True)])
     return np.mean(correlations, axis=0)
 
 

@@ -12,9 +12,9 @@ from scipy.stats import rankdata
 from unbraid.data import Batch
 from unbraid.data.batches import split_into_cells
 from unbraid.diagnosis._evidence import Evidence
-from unbraid.diagnosis._neighbours import FLEETING, Neighbours
-from unbraid.ica._axes import BETAS, Halves, are_usual, correlations, log_likelihoods
-from unbraid.ica._thresholds import DEPENDENT, SAME_PACE, TRIMMED_OF_TWO
+from unbraid.diagnosis._left_out import FLEETING, LeftOutSignals
+from unbraid.ica.analysis._axes import BETAS, Halves, are_usual, correlations, log_likelihoods
+from unbraid.ica.analysis._thresholds import DEPENDENT, SAME_PACE, TRIMMED_OF_TWO
 
 # Nats a pair that a turn by 45 degrees must cost. An encoder's errors make steps sparse, but never
 # flat-topped, so sparse ones must show more. Two Laplace axes give about 0.04.
@@ -26,7 +26,7 @@ STANDARD_ERRORS = 2.5  # by which two time scales must differ, on top of SAME_PA
 # A network with too few factors can curve them through one that it lacks. What it then leaves out
 # is a harmonic, about four times as fast, which no rotation shows. Only a faster one is harmless.
 FOLDED = 6.0
-_TURNS = [(np.cos(angle), np.sin(angle)) for angle in np.radians([0, 45, 22.5, -22.5])]
+_ROTATIONS = [(np.cos(angle), np.sin(angle)) for angle in np.radians([0, 45, 22.5, -22.5])]
 
 
 class Separation(NamedTuple):
@@ -38,14 +38,14 @@ class Separation(NamedTuple):
 
 
 def separation(
-    evidence: Evidence, neighbours: Neighbours, is_noisy: bool, is_linear: bool
+    evidence: Evidence, left_out: LeftOutSignals, is_noisy: bool, is_linear: bool
 ) -> Separation:
     """Under noise, as in a box, the fit has also used the shape of the factors' values."""
-    if not neighbours.own.any():
+    if not left_out.own.any():
         empty = np.zeros((0, 0), dtype=bool)
         return Separation(empty, empty, empty.diagonal())
     pairs, batch = evidence.pairs, evidence.held_out
-    seen, held_out = map(neighbours.beside_factors, (evidence.seen, batch))
+    seen, held_out = map(left_out.beside_factors, (evidence.seen, batch))
     worth = evidence.independent(len(pairs))
     evened = evened_steps(seen, held_out, worth)
     fixed, misaligned = by_steps(
@@ -53,7 +53,7 @@ def separation(
     )
     lag = round(float(np.mean(batch.second - batch.first)))
     n_independent = len(pairs) / lag if pairs.ordered else min(len(pairs), len(seen[0]))
-    later = _later_decay(evidence, neighbours, lag) if pairs.ordered else None
+    later = _later_decay(evidence, left_out, lag) if pairs.ordered else None
     fixed |= by_pace(held_out, seen[0].var(0).clip(min=1e-24), n_independent, later)
     if is_noisy or evidence.model.critic.box:
         paces = (1 - correlations(*seen)).clip(0, 1) if pairs.ordered else np.ones(len(fixed))
@@ -62,11 +62,11 @@ def separation(
         misaligned &= ~(shaped & is_noisy)
         fixed |= shaped
     if not is_linear:
-        rates = -np.log(correlations(*seen).clip(1e-3, 1 - 1e-9)) if later is None else later
-        count = neighbours.own.sum()
+        decays = -np.log(correlations(*seen).clip(1e-3, 1 - 1e-9)) if later is None else later
+        count = left_out.own.sum()
         # A signal that is gone after one lag has no later decay to measure.
         is_fleeting = correlations(*seen)[count:] < FLEETING
-        fixed[:count, count:] &= is_fleeting | (rates[count:] > FOLDED * rates[:count, None])
+        fixed[:count, count:] &= is_fleeting | (decays[count:] > FOLDED * decays[:count, None])
     np.fill_diagonal(fixed, True)
     return Separation(fixed & ~misaligned, misaligned, is_gaussian(evened) & ~has_shape(seen[0]))
 
@@ -95,12 +95,12 @@ def by_steps(
     held-out ones must confirm it: for the two axes, or, as they are few, for each against all the
     others. ``worth`` and ``held_out_worth`` are the effective numbers of pairs.
     """
-    cost, gain, flat = _turning(steps)
+    cost, gain, flat = _rotation_costs(steps)
     clear, chance = (
         np.where(flat, CLEAR_FLAT, CLEAR_SPARSE),
         CHANCE / np.sqrt(min(len(steps), worth)),
     )
-    unseen = _turning(steps[:n_held_out])[0]
+    unseen = _rotation_costs(steps[:n_held_out])[0]
     usual = unseen.sum(1) / max(1, len(unseen) - 1)
     borne_out = np.maximum(unseen, np.minimum.outer(usual, usual)) > np.maximum(
         clear / 2, CHANCE / np.sqrt(min(n_held_out, held_out_worth))
@@ -116,7 +116,7 @@ def by_values(values: np.ndarray, n_visits: np.ndarray, is_linear: bool) -> np.n
     are independent, which they are not while some mixing is left.
     """
     values = values[:: -(-len(values) // MOST_STEPS)]
-    (cost, gain, flat), chance = _turning(values), WALLS_BY_CHANCE / n_visits.clip(min=1)
+    (cost, gain, flat), chance = _rotation_costs(values), WALLS_BY_CHANCE / n_visits.clip(min=1)
     ranks = rankdata(np.abs(values - np.median(values, axis=0)), axis=0) / len(values) - 0.5
     is_independent = np.abs(12 * ranks.T @ ranks / len(ranks)) < DEPENDENT
     is_sparse = is_linear & is_independent & (cost > CLEAR_SPARSE + chance)
@@ -134,7 +134,7 @@ def is_gaussian(steps: np.ndarray) -> np.ndarray:
     return likelihoods.max(0) - likelihoods[BETAS == 2][0] < margin
 
 
-def _turning(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _rotation_costs(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each two columns, as independent axes with the exponents and scales that suit them: the
     likelihood lost by a turn of 45 degrees, the most gained by any, and whether neither is sparse.
     """
@@ -143,9 +143,11 @@ def _turning(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     found = np.zeros((3, count, count))
     for i, j in combinations(range(count), 2):
         x, y = standard[:, [i, j]][are_usual(standard[:, [i, j]], TRIMMED_OF_TWO)].T
-        tables = [log_likelihoods(np.stack([c * x + s * y, c * y - s * x]).T) for c, s in _TURNS]
-        here, *turned = (table.max(0).sum() for table in tables)
-        flat = BETAS[tables[0].argmax(0)].min() >= 2
+        likelihoods = [
+            log_likelihoods(np.stack([c * x + s * y, c * y - s * x]).T) for c, s in _ROTATIONS
+        ]
+        here, *turned = (each.max(0).sum() for each in likelihoods)
+        flat = BETAS[likelihoods[0].argmax(0)].min() >= 2
         found[:, i, j] = found[:, j, i] = here - turned[0], max(turned) - here, flat
     return found[0], found[1], found[2] > 0
 
@@ -160,18 +162,18 @@ def by_pace(
     """
     first, second = held_out
     rho = (1 - np.square(first - second).mean(0) / (2 * variance)).clip(1e-3, 1 - 1e-9)
-    rates = -np.log(rho)
+    decays = -np.log(rho)
     squared_errors = (1 - rho**2) / n_independent + 2 * (1 - rho) ** 2 / len(first)
-    errors = squared_errors / (rho * rates) ** 2
+    errors = squared_errors / (rho * decays) ** 2
     # The fit picks the slowest and the fastest directions, which spreads equal rates apart.
     widths = (STANDARD_ERRORS + np.sqrt(len(rho)) / 2) * np.sqrt(errors[:, None] + errors)
-    faster = np.log(rates[:, None] / rates) > np.log(SAME_PACE) + widths
+    faster = np.log(decays[:, None] / decays) > np.log(SAME_PACE) + widths
     if later is not None:
         faster &= later[:, None] > SAME_PACE * later
     return faster | faster.T
 
 
-def _later_decay(evidence: Evidence, neighbours: Neighbours, lag: int) -> np.ndarray | None:
+def _later_decay(evidence: Evidence, left_out: LeftOutSignals, lag: int) -> np.ndarray | None:
     """None if hardly any recording is that long."""
     lag, rows = max(lag, evidence.pairs.window), evidence.spread.first
     ends = evidence.starts[np.searchsorted(evidence.starts, rows, side="right")]
@@ -179,7 +181,7 @@ def _later_decay(evidence: Evidence, neighbours: Neighbours, lag: int) -> np.nda
     if has_room.mean() < 0.1:
         return None
     near, far = (
-        correlations(*neighbours.beside_factors(Batch(rows[has_room], rows[has_room] + one)))
+        correlations(*left_out.beside_factors(Batch(rows[has_room], rows[has_room] + one)))
         for one in (lag, 2 * lag)
     )
     return np.log(near.clip(min=1e-3) / far.clip(min=1e-3))

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from unbraid.experiments import (
+from unbraid.experiments.cells import RECIPES, Experiment
+from unbraid.experiments.cpc import cpc_data, cpc_minigrid, cpc_probes
+from unbraid.experiments.frames.frame_cells import ident_source, kitti_source
+from unbraid.experiments.paper import (
     ablation,
     converged,
-    cpc_data,
-    cpc_minigrid,
-    cpc_probes,
     figure2,
     figure3,
     table1,
@@ -16,8 +16,6 @@ from unbraid.experiments import (
     table4,
     table_s3,
 )
-from unbraid.experiments.cells import RECIPES, Experiment
-from unbraid.experiments.frame_cells import ident_source, kitti_source
 
 EXPERIMENTS = {
     "table1": Experiment(table1.plan, table1.report, recipes=RECIPES),

@@ -39,7 +39,7 @@ class Cell:
     maps_offsets: bool = False
     recipe: str = "fast"
     steps: int | None = None  # None: the recipe's own
-    batch_size: int | None = None  # in place of the paper's
+    batch_size: int | None = None  # in place of the recipe's own; the estimator keeps its own
     seed: int = 0
     source: Source = field(default=Source(), compare=False)
 

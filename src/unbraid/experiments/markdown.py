@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from unbraid.experiments.cells import Cell, Finished
-from unbraid.experiments.published import ROWS
+from unbraid.experiments.paper.published import ROWS
 
 # Under each heading: a cell for each of the paper's rows, a metric, and the published scores.
 Columns = dict[str, tuple[Sequence[Cell], str, Sequence[float]]]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,31 +12,33 @@ from torch import Tensor, nn
 from unbraid.data import Recordings
 from unbraid.datasets import Mixing, Process
 from unbraid.experiments.cells import DEFAULT, ORIGINAL_SCL, Cell
-from unbraid.ica import ContrastiveICA, _axes
+from unbraid.ica import ContrastiveICA
 from unbraid.ica._encoders import build_encoders, choose_architecture
+from unbraid.ica.analysis import _axes
 from unbraid.losses import DeltaLoss
 from unbraid.metrics import mcc
 from unbraid.nn import Head
 from unbraid.training import (
     Adam,
+    Callbacks,
     Optimiser,
     Progress,
     Soap,
     Stage,
     Together,
     Trainer,
-    Watch,
     choose_device,
-    plain_torch,
-    sent,
+    default_torch_state,
+    to_device,
 )
 
 PAIRS = 2**18  # for up to ten factors, and in proportion for more
 
 CURVE_POINTS, CURVE_SAMPLES = 10, 10_000
-PAPER_RATE, PAPER_OFFSETS_RATE = 1e-4, 1e-2
-ALONE_STEPS, ALONE_BATCH, ALONE_RATE = 2500, 512, 8e-3  # for up to ten factors, and beta from 1
-LEVELS_PACE = 6  # c and the scales have several nats to go, and the encoder bends while they lag
+PAPER_LEARNING_RATE, PAPER_OFFSETS_LEARNING_RATE = 1e-4, 1e-2
+# For up to ten factors, and beta from 1 up. Chosen on the simple box and the cube grid.
+ALONE_STEPS, ALONE_BATCH, ALONE_LEARNING_RATE = 2500, 512, 8e-3
+LEVELS_SPEEDUP = 6  # c and the scales have several nats to go, and the encoder bends while they lag
 CLIPPED_AT = 8  # times the mean size of the embedding's gradient
 
 
@@ -64,7 +66,7 @@ def _with_the_estimator(
     halves = list(process.pairs(_n_pairs(cell), rng))
     for at in (0, 1):  # each replaces its factors, to save memory
         halves[at] = mixing(halves[at]).astype(np.float32)
-    model._fit_pairs(halves[0], halves[1], True, Watch(), without)
+    model._fit_pairs(halves[0], halves[1], True, Callbacks(), without)
 
     def embed(channels: np.ndarray) -> Tensor:
         return model._model.embed(Recordings(channels), np.arange(len(channels)))
@@ -77,10 +79,10 @@ def run_to_the_end(
     model: nn.Module,
     optimiser: Optimiser,
     losses: Iterator[Tensor],
-    watch: Watch | None = None,
+    callbacks: Callbacks | None = None,
 ) -> None:
     """With nothing held out, the loop's checks look only for divergence."""
-    Trainer(stage.steps, watch).run(stage, model, optimiser, losses, lambda: (0, 0))
+    Trainer(stage.steps, callbacks).run(stage, model, optimiser, losses, lambda: (0, 0))
 
 
 class Setup(NamedTuple):
@@ -102,14 +104,16 @@ def paper_setup(cell: Cell, generator: torch.Generator) -> Setup:
     steps, batch_size = (300_000, 5120) if n <= 10 else (800_000, 4096)
     steps, batch_size = cell.steps or steps, cell.batch_size or batch_size
     every = max(1, steps // CURVE_POINTS)
-    stage = Stage("paper", steps, PAPER_RATE, every, warm_up=1, tolerance=math.inf)
+    stage = Stage("paper", steps, PAPER_LEARNING_RATE, every, warm_up=1, tolerance=math.inf)
     return Setup(encoder, criterion, paper_optimiser(encoder, criterion), stage, batch_size)
 
 
 def paper_optimiser(encoder: nn.Module, criterion: DeltaLoss) -> Optimiser:
     offsets = [value for name, value in criterion.named_parameters() if name != "c"]
     others = [*encoder.parameters(), *([] if criterion.c is None else [criterion.c])]
-    return Together((Adam(others), 1), (Adam(offsets), PAPER_OFFSETS_RATE / PAPER_RATE))
+    return Together(
+        (Adam(others), 1), (Adam(offsets), PAPER_OFFSETS_LEARNING_RATE / PAPER_LEARNING_RATE)
+    )
 
 
 def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) -> Setup:
@@ -126,7 +130,7 @@ def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) ->
     if cell.loss == ORIGINAL_SCL:
         criterion = _original_scl(n)
     else:
-        options = {"offsets": cell.offsets, "steady": cell.without != "steadying"}
+        options: dict[str, Any] = {"offsets": cell.offsets, "steady": cell.without != "steadying"}
         criterion = DeltaLoss(
             n, cell.loss, beta=cell.beta, learn_scale=True, generator=generator, **options
         )
@@ -137,13 +141,13 @@ def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) ->
     optimiser = Together(
         (Soap(encoder.parameters()), 1),
         (Soap(named.values(), rotate=False), 1),
-        (Soap(levels, rotate=False), LEVELS_PACE),
+        (Soap(levels, rotate=False), LEVELS_SPEEDUP),
     )
     more = 1 / min(1, cell.beta)  # under 1, the loss has many shallow minima
     steps = cell.steps or round(ALONE_STEPS * max(1, n / 10) * more)
-    rate = ALONE_RATE * min(1, 10 / n) ** 0.5 * more
+    rate = ALONE_LEARNING_RATE * min(1, 10 / n) ** 0.5 * more
     stage = Stage("alone", steps, rate, 1000, cool_down=0.6, tolerance=math.inf)
-    return Setup(encoder, criterion, optimiser, stage, ALONE_BATCH)
+    return Setup(encoder, criterion, optimiser, stage, cell.batch_size or ALONE_BATCH)
 
 
 class ClippedGradient(nn.Module):
@@ -176,7 +180,7 @@ def _paper_criterion(cell: Cell, generator: torch.Generator) -> DeltaLoss:
     )
 
 
-@plain_torch()
+@default_torch_state()
 def _with_one_loss(
     cell: Cell, process: Process, mixing: Mixing, rng: np.random.Generator
 ) -> Trained:
@@ -192,20 +196,20 @@ def _with_one_loss(
         batches = (pairs[:, rng.integers(drawn, size=setup.batch_size)] for _ in count())
     encoder, criterion = setup.encoder, setup.criterion
     device = next(encoder.parameters()).device
-    codes = (encoder(sent(np.concatenate(batch), device)) for batch in batches)
+    codes = (encoder(to_device(np.concatenate(batch), device)) for batch in batches)
     both, curve = nn.ModuleList([encoder, criterion]), []
 
     @torch.no_grad()
     def note_score(progress: Progress) -> None:
         true = process.sample(CURVE_SAMPLES, cell.seed)
-        found = encoder.eval()(sent(mixing(true).astype(np.float32), device)).cpu().numpy()
+        found = encoder.eval()(to_device(mixing(true).astype(np.float32), device)).cpu().numpy()
         encoder.train()
         if progress.step and np.isfinite(found).all():
             curve.append(round(100 * mcc(true, found), 3))
 
-    watch = Watch(note_score if cell.recipe == "paper" else None)
+    callbacks = Callbacks(note_score if cell.recipe == "paper" else None)
     losses = (criterion(*z.chunk(2)) for z in codes)
-    run_to_the_end(setup.stage, both, setup.optimiser, losses, watch)
+    run_to_the_end(setup.stage, both, setup.optimiser, losses, callbacks)
     encoder.cpu().eval().requires_grad_(False)
 
     def embed(channels: np.ndarray) -> Tensor:

@@ -11,10 +11,11 @@ import torch
 from unbraid._errors import DivergenceError
 from unbraid._version import __version__
 from unbraid.datasets import Mixing, Process, scenario
-from unbraid.experiments import cpc_minigrid, cpc_probes, settling
+from unbraid.experiments import settling
 from unbraid.experiments.cells import Cell, Result
-from unbraid.experiments.frame_cells import FrameCell
-from unbraid.experiments.frame_running import run_on_frames
+from unbraid.experiments.cpc import cpc_minigrid, cpc_probes
+from unbraid.experiments.frames.frame_cells import FrameCell
+from unbraid.experiments.frames.frame_running import run_on_frames
 from unbraid.experiments.offsets import ClosedForms, grid
 from unbraid.experiments.recipes import CURVE_POINTS, Trained, train
 from unbraid.metrics import mcc, r2
@@ -50,8 +51,7 @@ def _run_on_planted(cell: Cell) -> Result:
     mixing = Mixing(cell.n_factors, random_state=mixing_rng)
     trained = train(cell, process, mixing, training_rng)
     if cell.maps_offsets and cell.recipe != "paper":
-        steps = cell.steps or settling.STEPS
-        trained = settling.settled(trained, process, mixing, steps, training_rng)
+        trained = settling.settled(cell, trained, process, mixing, training_rng)
     return _score(cell, trained, process, mixing, scoring_rng)
 
 

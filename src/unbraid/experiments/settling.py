@@ -16,14 +16,15 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.datasets import Mixing, Process
+from unbraid.experiments.cells import Cell
 from unbraid.experiments.recipes import Trained, run_to_the_end
 from unbraid.losses._module import learned_contrast
 from unbraid.losses._steadying import STEADY
 from unbraid.nn import FastEncoder
-from unbraid.training import Soap, Stage, Together, plain_torch
+from unbraid.training import Soap, Stage, Together, default_torch_state
 
-PAIRS, BATCH, STEPS, RATE = 2**22, 2048, 3000, 3e-3
-CORRECTION_PACE = 0.1
+PAIRS, BATCH, STEPS, LEARNING_RATE = 2**22, 2048, 3000, 3e-3
+CORRECTION_SPEEDUP = 0.1
 WIDTH, DEPTH = 32, 2
 
 
@@ -38,9 +39,9 @@ class Combined(nn.Module):
         return (self.both(z) + self.sign * self.difference(z))[:, 0]
 
 
-@plain_torch()
+@default_torch_state()
 def settled(
-    trained: Trained, process: Process, mixing: Mixing, steps: int, rng: np.random.Generator
+    cell: Cell, trained: Trained, process: Process, mixing: Mixing, rng: np.random.Generator
 ) -> Trained:
     """With new offset networks, trained by the cell's own loss on fresh pairs."""
     criterion, n = deepcopy(trained.criterion).requires_grad_(), trained.criterion.n_components
@@ -57,14 +58,15 @@ def settled(
     else:
         criterion.add_module("alpha", Combined(both, difference, 1))
         criterion.add_module("alpha_tilde", Combined(both, difference, -1))
-    size = min(PAIRS, steps * BATCH)
+    steps, batch_size = cell.steps or STEPS, cell.batch_size or BATCH
+    size = min(PAIRS, steps * batch_size)
     pairs = torch.stack([trained.embed(mixing(half)) for half in process.pairs(size, rng)])
-    batches = (pairs[:, rng.integers(size, size=BATCH)].flatten(0, 1) for _ in count())
+    batches = (pairs[:, rng.integers(size, size=batch_size)].flatten(0, 1) for _ in count())
     deltas = (learned_contrast(criterion, *correction(batch).chunk(2)) for batch in batches)
     optimiser = Together(
-        (Soap(criterion.parameters()), 1), (Soap(correction.parameters()), CORRECTION_PACE)
+        (Soap(criterion.parameters()), 1), (Soap(correction.parameters()), CORRECTION_SPEEDUP)
     )
-    stage = Stage("offsets", steps, RATE, 1000, cool_down=0.8, tolerance=math.inf)
+    stage = Stage("offsets", steps, LEARNING_RATE, 1000, cool_down=0.8, tolerance=math.inf)
     parts = nn.ModuleList([criterion, correction])
     run_to_the_end(stage, parts, optimiser, map(STEADY[criterion.loss], deltas))
     parts.requires_grad_(False)

@@ -15,7 +15,7 @@ from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import infonce, infonce_of_each
 from unbraid.losses._module import learned_contrast
 from unbraid.nn import Head, compiled_networks
-from unbraid.training import sent
+from unbraid.training import to_device
 
 # Bits are measured among at most this many pairs, so they cannot pass its logarithm, 12.
 SCORED_PAIRS = 4096
@@ -149,4 +149,4 @@ def within(delta: Contrast, batch: Batch, window: int) -> Contrast:
     """The contrast without the negatives that share a row with their anchor."""
     excluded, count = batch.not_negatives(window)
     delta = delta._replace(on_all_ranks=_ranks.are_together())
-    return delta._replace(excluded=sent(excluded, delta.z.device), n_negative_pairs=count)
+    return delta._replace(excluded=to_device(excluded, delta.z.device), n_negative_pairs=count)

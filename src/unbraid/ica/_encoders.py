@@ -23,14 +23,14 @@ Architecture = dict[str, Any]  # saved in model files, so that defaults are free
 class Traits(NamedTuple):
     """All that the stages of a fit may know of an encoder. The defaults suit any module."""
 
-    pace: float = 0.4  # its learning rate, as a share of the fast encoder's
+    slowdown: float = 0.4  # its learning rate, as a share of the fast encoder's
     has_linear_path: bool = False  # its outputs are `shortcut(inputs)`, plus `last(...)` if any
     starts_linear: bool = False  # the rest adds nothing at first, but can be trained
     has_keypoints: bool = False  # it has the methods of `KeypointEncoder`
 
 
 _TRAITS = {
-    "fast": Traits(pace=1.0, has_linear_path=True, starts_linear=True),
+    "fast": Traits(slowdown=1.0, has_linear_path=True, starts_linear=True),
     "linear": Traits(has_linear_path=True),
     "keypoints": Traits(has_keypoints=True),
 }

@@ -22,14 +22,14 @@ from unbraid.ica import _data_checks, _gaps, _modalities, _saving
 from unbraid.ica._fingerprint import Fingerprint
 from unbraid.ica._pipelines import Containers, OnProgress, Transforms, warn_if_in_a_pipeline
 from unbraid.ica._transforming import Part, doubts_about_range, in_parts
-from unbraid.ica._using import Uses
 from unbraid.ica.fit import pairing
-from unbraid.ica.fit.fitting import Environment
+from unbraid.ica.fit.fitting import FitContext
 from unbraid.ica.fit.running import Result, fit_as_given, fit_in_time
 from unbraid.ica.fit.settings import allows_gaps, check_settings, own_encoders
 from unbraid.ica.fit.state import THE_DATA
+from unbraid.ica.uses._using import Uses
 from unbraid.io.models.file import write_model
-from unbraid.training import Watch, choose_device, plain_torch
+from unbraid.training import Callbacks, choose_device, default_torch_state
 
 Rows = int | str | timedelta | tuple[int | str | timedelta, int | str | timedelta]
 
@@ -227,7 +227,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         ContrastiveICA
             This estimator, fitted.
         """
-        return self._fit_in_time(X, lengths, Watch(progress), sample_weight)
+        return self._fit_in_time(X, lengths, Callbacks(progress), sample_weight)
 
     def fit_pairs(
         self, X: Any, X_tilde: Any, *, shared: bool | str = "auto", progress: OnProgress = None
@@ -250,7 +250,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         ContrastiveICA
             This estimator, fitted.
         """
-        return self._fit_pairs(X, X_tilde, shared, Watch(progress))
+        return self._fit_pairs(X, X_tilde, shared, Callbacks(progress))
 
     def score(self, X: Any, y: Any = None, *, lengths: Sequence[int] | None = None) -> float:
         """How well the model picks each row's later partner from among up to 4096 others.
@@ -320,7 +320,12 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         return tags
 
     def _fit_in_time(
-        self, X: Any, lengths: Any, watch: Watch, weights: Any = None, without: Collection[str] = ()
+        self,
+        X: Any,
+        lengths: Any,
+        callbacks: Callbacks,
+        weights: Any = None,
+        without: Collection[str] = (),
     ) -> Self:
         """``without`` names parts of the recipe to leave out, for the ablation."""
         if len(own_encoders(self.encoder)) == 2:
@@ -333,13 +338,18 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         params = self.get_params(deep=False) | ({"missing": "gap"} if gaps else {})
         settings = check_settings(params, data.period, frames=frames, without=without)
         with small_operations(settings.has_small_steps and not frames):
-            result = fit_in_time(settings, data, self._environment(watch))
+            result = fit_in_time(settings, data, self._context(callbacks))
         self._take_over(result, [channels], data.period)
         self._was_split = lengths is not None and len(lengths) > 1
         return self
 
     def _fit_pairs(
-        self, X: Any, X_tilde: Any, shared: object, watch: Watch, without: Collection[str] = ()
+        self,
+        X: Any,
+        X_tilde: Any,
+        shared: object,
+        callbacks: Callbacks,
+        without: Collection[str] = (),
     ) -> Self:
         settings = check_settings(self.get_params(deep=False), paired=True, without=without)
         is_shared = _modalities.is_shared(shared, X, X_tilde, len(own_encoders(self.encoder)))
@@ -350,11 +360,11 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         with small_operations(
             settings.has_small_steps and not any(c.frame_shape_ for c in channels)
         ):
-            result = fit_as_given(settings, sides, pairs, self._environment(watch))
+            result = fit_as_given(settings, sides, pairs, self._context(callbacks))
         return self._take_over(result, channels, None)
 
-    def _environment(self, watch: Watch) -> Environment:
-        return Environment(choose_device(self.device), make_generator(self.random_state), watch)
+    def _context(self, callbacks: Callbacks) -> FitContext:
+        return FitContext(choose_device(self.device), make_generator(self.random_state), callbacks)
 
     def _take_over(self, result: Result, sides: Sequence[Any], period: float | None) -> Self:
         """``sides`` holds scikit-learn's record of the channels of each modality."""
@@ -400,7 +410,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         parts = zip(labelled_parts(X, "X").values(), split_at(factors, data.lengths), strict=True)
         return [Containers.transform(self, part, own) for part, own in parts]
 
-    @plain_torch()
+    @default_torch_state()
     def _parts(self, data: Recordings, side: int = 0, in_order: bool = True) -> list[Part]:
         """The rows between any gaps. ``in_order`` is False for rows that are known not to be."""
         pieces = _gaps.pieces(data) if self._allows_gaps(data) else data

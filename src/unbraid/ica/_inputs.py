@@ -13,7 +13,7 @@ from unbraid._kernels import side_by_side
 from unbraid.data.recordings import Recordings, n_rows, window_rows
 from unbraid.ica.frames.inputs import FrameInputs
 from unbraid.preprocessing import FrameScaling, Preprocessing
-from unbraid.training import sent
+from unbraid.training import to_device
 
 # Cells of smoothed or counted features. Their noise is far above half precision's rounding.
 HALF_PRECISION_FROM = 2**24
@@ -22,17 +22,17 @@ _LARGEST_HALF = torch.finfo(torch.float16).max
 
 @dataclass(frozen=True)
 class TableInputs:
-    table: Tensor
+    stored: Tensor
     window: int  # rows of the table to lay side by side
     start: int = 0  # the row that the table begins with
 
     def __call__(self, rows: np.ndarray) -> Tensor:
-        places = sent(window_rows(rows - self.start, self.window).ravel(), self.device)
-        return self.table.index_select(0, places).view(len(rows), -1).float()
+        places = to_device(window_rows(rows - self.start, self.window).ravel(), self.device)
+        return self.stored.index_select(0, places).view(len(rows), -1).float()
 
     @property
     def width(self) -> int:
-        return self.table.shape[1] * self.window
+        return self.stored.shape[1] * self.window
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,7 +40,7 @@ class TableInputs:
 
     @property
     def device(self) -> torch.device:
-        return self.table.device
+        return self.stored.device
 
 
 Inputs = TableInputs | FrameInputs
@@ -54,11 +54,11 @@ def inputs_of(steps: Preprocessing, features: Recordings, device: torch.device) 
     source, window = (steps, 1) if steps.maps else (replace(steps, window=1), steps.window)
     shape = n_rows(features), *source.input_shape
     is_large = bool(steps.filters) and math.prod(shape) > HALF_PRECISION_FROM
-    table = torch.empty(shape, dtype=torch.float16 if is_large else torch.float32, device=device)
+    stored = torch.empty(shape, dtype=torch.float16 if is_large else torch.float32, device=device)
 
     def fill(rows: slice) -> None:
         lines = source.project(source.scaled(features, np.arange(rows.start, rows.stop)))
-        table[rows] = lines.clamp_(-_LARGEST_HALF, _LARGEST_HALF) if is_large else lines
+        stored[rows] = lines.clamp_(-_LARGEST_HALF, _LARGEST_HALF) if is_large else lines
 
-    side_by_side([partial(fill, rows) for rows in row_chunks(len(table), source.width)])
-    return TableInputs(table, window)
+    side_by_side([partial(fill, rows) for rows in row_chunks(len(stored), source.width)])
+    return TableInputs(stored, window)

@@ -11,8 +11,8 @@ from unbraid._frames import frame_shape_of
 from unbraid.data import Pairs, Recordings
 from unbraid.data.arrays import column_names
 from unbraid.data.recordings import unchecked
-from unbraid.ica import _axes
 from unbraid.ica._data_checks import as_tables
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.pairing import given_pairs
 from unbraid.ica.fit.state import THE_DATA
 

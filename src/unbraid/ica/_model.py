@@ -16,7 +16,7 @@ from unbraid.ica._critic import FRAMES_AT_ONCE, SCORED_PAIRS, Critic, bits_of_ea
 from unbraid.ica._encoders import Architecture, build_encoders, check_architectures
 from unbraid.losses import DeltaLoss
 from unbraid.preprocessing import FrameScaling, Preprocessing
-from unbraid.training import plain_torch
+from unbraid.training import default_torch_state
 
 CHUNK_ROWS = 960
 _CHUNK_CELLS = 2**23
@@ -44,7 +44,7 @@ class FactorModel:
         """Whether its operations are too small for torch's threads to pay."""
         return all(one["kind"] in ("fast", "linear") for one in self.architectures)
 
-    @plain_torch()
+    @default_torch_state()
     @torch.no_grad()
     def embed(
         self, features: Recordings, rows: np.ndarray, side: int = 0, chunk_rows: int = CHUNK_ROWS
@@ -76,7 +76,7 @@ class FactorModel:
 
         return stacked(map(piece, range(0, max(1, count), _CHUNKS_AT_ONCE * chunk_rows)))
 
-    @plain_torch()
+    @default_torch_state()
     def score(self, sides: Sequence[Recordings], pairs: Pairs) -> float:
         if len(pairs) < 2:
             raise InputError("A score compares pairs with each other, but the data holds only one.")
@@ -113,7 +113,7 @@ class FactorModel:
         return description, tensors | self.critic.state_dict()
 
     @classmethod
-    @plain_torch()
+    @default_torch_state()
     def from_saved(
         cls, description: dict[str, Any], tensors: dict[str, Tensor], own: Sequence[nn.Module]
     ) -> "FactorModel":

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from unbraid._errors import InputError
-from unbraid.ica._decoder import Decoder
 from unbraid.ica._fingerprint import Fingerprint
 from unbraid.ica._model import FactorModel
-from unbraid.ica._rings import Ring
-from unbraid.ica._single_rows import SingleRows
+from unbraid.ica.analysis._rings import Ring
 from unbraid.ica.fit.settings import own_encoders
+from unbraid.ica.uses._decoder import Decoder
+from unbraid.ica.uses._single_rows import SingleRows
 from unbraid.io.models.file import SavedModel, damaged, plain_params
-from unbraid.training import plain_torch
+from unbraid.training import default_torch_state
 
 NAME = "ContrastiveICA"
 _PLAIN = (
@@ -29,7 +29,7 @@ _PLAIN = (
 )
 
 
-@plain_torch()
+@default_torch_state()
 def to_saved(estimator: Any) -> SavedModel:
     model, tensors = estimator._model.to_saved()
     second, single_rows = estimator._second, None

@@ -9,9 +9,9 @@ import numpy as np
 from unbraid._checks import quoted
 from unbraid.data.durations import in_words
 from unbraid.data.recordings import Recordings, n_rows, windows, with_arrays
-from unbraid.ica._decoder import Decoder
 from unbraid.ica._model import FactorModel
-from unbraid.ica._single_rows import SingleRows
+from unbraid.ica.uses._decoder import Decoder
+from unbraid.ica.uses._single_rows import SingleRows
 from unbraid.preprocessing import Preprocessing, Scaling
 
 SAME_PERIOD = 0.05

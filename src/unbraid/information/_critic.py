@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from unbraid.information._views import View
 from unbraid.losses._contrast import Contrast, contrast
 from unbraid.nn import FastEncoder
-from unbraid.training import sent
+from unbraid.training import to_device
 
 MOST_AXES = 64
 SPARE_AXES = 6  # for what no correlation shows, such as y = x ** 2
@@ -50,7 +50,7 @@ class Critic(nn.Module):
 
     def inputs(self, x: np.ndarray, y: np.ndarray) -> tuple[Tensor, Tensor]:
         first, second = (
-            sent(view(table).astype(np.float32), self.paces.device)
+            to_device(view(table).astype(np.float32), self.paces.device)
             for view, table in zip(self.views, (x, y), strict=True)
         )
         return first, second

@@ -22,7 +22,7 @@ from unbraid._limits import check_channels
 from unbraid.information import _folds
 from unbraid.information._bounds import BOUNDS
 from unbraid.information._fitting import STEPS, fit_critic
-from unbraid.training import choose_device, plain_torch
+from unbraid.training import choose_device, default_torch_state
 
 FEWEST_ROWS = 200
 NEAR_CEILING = 1.5  # nats below it, from where InfoNCE falls short by a fifth of a nat or more
@@ -71,7 +71,7 @@ class Information:
         )
 
 
-@plain_torch()
+@default_torch_state()
 @small_operations()
 def mutual_information(
     x: Any,

@@ -19,11 +19,11 @@ from unbraid.information._views import views
 from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import infonce, infonce_of_each, nwj
 from unbraid.losses._steadying import nce_with_more_noise
-from unbraid.training import Soap, Stage, Trainer, sent
+from unbraid.training import Soap, Stage, Trainer, to_device
 
 STEPS = 1200
 BATCH = 512
-RATE, DECAY = 3e-3, 0.3
+LEARNING_RATE, DECAY = 3e-3, 0.3
 CHECK_EVERY, PATIENCE = 20, 160
 OWN_SHARE = 0.25  # of the steps, under the bound's own loss
 # A trained critic is the best of many looks at the stopping rows, so it must beat its start by this
@@ -60,16 +60,18 @@ def fit_critic(
 
     def losses(equation: Callable[[Contrast], Tensor]) -> Iterator[Tensor]:
         while True:
-            rows = sent(rng.permutation(len(inputs[0]))[:BATCH], device)
+            rows = to_device(rng.permutation(len(inputs[0]))[:BATCH], device)
             yield equation(critic.contrast(inputs[0][rows], inputs[1][rows]))
 
-    def train(name: str, count: int, rate: float) -> None:
+    def train(name: str, count: int, learning_rate: float) -> None:
         def evaluate() -> tuple[float, float]:
             return _nats(critic, held_out, name)[0] / math.log(2), _nats(critic, seen, name)[
                 0
             ] / math.log(2)
 
-        stage = Stage(name, count, rate, CHECK_EVERY, DECAY, 20, cool_down=0.5, patience=PATIENCE)
+        stage = Stage(
+            name, count, learning_rate, CHECK_EVERY, DECAY, 20, cool_down=0.5, patience=PATIENCE
+        )
         start, before = deepcopy(critic.state_dict()), _nats(critic, held_out, name)
         try:
             Trainer(count).run(
@@ -84,11 +86,11 @@ def fit_critic(
             critic.load_state_dict(start)
 
     own = 0 if bound == "infonce" else math.ceil(OWN_SHARE * steps)
-    train("infonce", steps - own, RATE)
+    train("infonce", steps - own, LEARNING_RATE)
     if own:
         _normalise(critic, inputs)
         with suppress(DivergenceError):
-            train(bound, own, RATE / 2)
+            train(bound, own, LEARNING_RATE / 2)
     return critic
 
 

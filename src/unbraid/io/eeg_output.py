@@ -11,7 +11,7 @@ from unbraid.data import mne_objects
 from unbraid.io.extras import extra
 from unbraid.io.files import FileRecordings
 from unbraid.io.formats import EEG, format_of
-from unbraid.io.readers.eeg import opened
+from unbraid.io.readers.lab.eeg import opened
 
 FORMATS = ("fif", "edf")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from unbraid._errors import InputError
 from unbraid.io.framing import STILLS
-from unbraid.io.readers import suite2p
+from unbraid.io.readers.lab import suite2p
 
 
 class Format(NamedTuple):
@@ -23,7 +23,7 @@ TEXT = Format(
 PARQUET = Format("parquet.read_parquet", _TABLE, (".parquet", ".pq"))
 HDF5 = Format("hdf5.read_hdf5", (*_ARCHIVE, "confidence"), (".h5", ".hdf5", ".hdf", ".nc4"))
 EEG = Format(
-    "eeg.read_eeg",
+    "lab.eeg.read_eeg",
     (),
     (
         *(".edf", ".bdf", ".gdf", ".vhdr", ".vmrk", ".eeg", ".ahdr", ".amrk", ".fif", ".set"),
@@ -32,14 +32,14 @@ EEG = Format(
     ),
 )
 TRAJECTORY = Format(
-    "trajectories.read_trajectory",
+    "lab.trajectories.read_trajectory",
     ("topology", "select"),
     (
         *(".xtc", ".trr", ".dcd", ".nc", ".ncdf", ".mdcrd", ".trj", ".trz", ".tng", ".h5md"),
         *(".pdb", ".gro", ".xyz", ".gsd", ".lammpsdump"),
     ),
 )
-PHY, SUITE2P = Format("spikes.read_phy", ("bin",)), Format("suite2p.read_suite2p", ("key",))
+PHY, SUITE2P = Format("lab.spikes.read_phy", ("bin",)), Format("suite2p.read_suite2p", ("key",))
 IMAGES = Format("images.read_folder", _FRAMES)
 _OF_SERIES = (
     TEXT,
@@ -48,7 +48,7 @@ _OF_SERIES = (
     Format("numpy_files.read_npy", _TABLE, (".npy",)),
     Format("numpy_files.read_npz", _ARCHIVE, (".npz",)),
     HDF5,
-    Format("nwb.read_nwb", ("key", "lengths", "bin"), (".nwb",)),
+    Format("lab.nwb.read_nwb", ("key", "lengths", "bin"), (".nwb",)),
     Format("matlab.read_matlab", _ARCHIVE, (".mat",)),
     Format("audio.read_audio", (), (".wav", ".flac")),
 )

@@ -23,7 +23,7 @@ class Look(NamedTuple):
     size: int | tuple[int, int] | None = None  # the longest side at most, or (width, height)
     colours: int | None = None  # 1 or 3; None for as many as the file has
 
-    def sides(self, width: int, height: int) -> tuple[int, int]:
+    def extents(self, width: int, height: int) -> tuple[int, int]:
         if isinstance(self.size, tuple):
             return self.size
         scale = min(1, (self.size or max(width, height)) / max(width, height))
@@ -37,25 +37,25 @@ def parse_size(text: str | None) -> int | tuple[int, int] | None:
     if text is None:
         return None
     parts = text.lower().split("x")
-    sides = [int(part) for part in parts if part.isdecimal() and len(part) < 10]
+    extents = [int(part) for part in parts if part.isdecimal() and len(part) < 10]
     if (
-        len(sides) != len(parts)
-        or len(sides) > 2
-        or not 0 < min(sides) <= max(sides) <= LONGEST_SIDE
+        len(extents) != len(parts)
+        or len(extents) > 2
+        or not 0 < min(extents) <= max(extents) <= LONGEST_SIDE
     ):
         raise InputError(
             "--size takes the longest side, as in 64, or width and height, as in 64x48, each from "
             f"1 to {LONGEST_SIDE}; not {text!r}."
         )
-    return (sides[0], sides[1]) if sides[1:] else sides[0]
+    return (extents[0], extents[1]) if extents[1:] else extents[0]
 
 
-def resizing_notes(label: str, own: tuple[int, int], sides: tuple[int, int]) -> list[str]:
-    if own == sides:
+def resizing_notes(label: str, own: tuple[int, int], extents: tuple[int, int]) -> list[str]:
+    if own == extents:
         return []
-    is_stretched = abs(sides[0] * own[1] - sides[1] * own[0]) > max(own)
+    is_stretched = abs(extents[0] * own[1] - extents[1] * own[0]) > max(own)
     return [
-        f"{label}: frames of {own[0]} x {own[1]} pixels are read at {sides[0]} x {sides[1]}"
+        f"{label}: frames of {own[0]} x {own[1]} pixels are read at {extents[0]} x {extents[1]}"
         f"{', which stretches them' * is_stretched}."
     ]
 

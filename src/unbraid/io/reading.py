@@ -15,8 +15,8 @@ from unbraid.data import Recordings
 from unbraid.io.files import FileRecordings
 from unbraid.io.folders import Location
 from unbraid.io.formats import OF_SOME_FORMATS, check_flags, format_of
-from unbraid.io.readers.spikes import from_spike_table, spike_columns
-from unbraid.io.request import Request, names_a_file
+from unbraid.io.read_options import ReadOptions, names_a_file
+from unbraid.io.readers.lab.spikes import from_spike_table, spike_columns
 from unbraid.io.tables.long_tables import pivoted
 from unbraid.io.tables.roles import assign_roles
 from unbraid.io.tables.sheet import Sheet
@@ -108,73 +108,75 @@ def read(
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
         raise InputError("read takes a path or a list of paths. For arrays, use Recordings.")
     patterns = ([one] if isinstance(one, str) else one for one in (columns, drop))
-    request = Request(key, lengths, next(patterns), next(patterns), group, time, dates, missing)
-    request = replace(request, size=None if size is None else str(size), gray=gray, period=period)
-    request = replace(request, bin=bin, pivot=pivot, confidence=confidence, select=select)
-    request = replace(request, encoding=encoding, decimal=decimal)
-    request = replace(request, topology=None if topology is None else os.fspath(topology))
-    return read_recordings([Path(path) for path in listed], request)
+    options = ReadOptions(key, lengths, next(patterns), next(patterns), group, time, dates, missing)
+    options = replace(options, size=None if size is None else str(size), gray=gray, period=period)
+    options = replace(options, bin=bin, pivot=pivot, confidence=confidence, select=select)
+    options = replace(options, encoding=encoding, decimal=decimal)
+    options = replace(options, topology=None if topology is None else os.fspath(topology))
+    return read_recordings([Path(path) for path in listed], options)
 
 
-def read_recordings(paths: Sequence[Path], request: Request) -> FileRecordings:
-    return FileRecordings(read_tables(paths, request), request.row_period)
+def read_recordings(paths: Sequence[Path], options: ReadOptions) -> FileRecordings:
+    return FileRecordings(read_tables(paths, options), options.row_period)
 
 
-def read_table(path: Path, request: Request) -> Table:
-    sheet = _read_sheet(path, request)
+def read_table(path: Path, options: ReadOptions) -> Table:
+    sheet = _read_sheet(path, options)
     if sheet.also_numbered:
-        request = request.with_names([column.name for column in sheet.columns])
+        options = options.with_names([column.name for column in sheet.columns])
     if not sheet.typed and sheet.frames is None and "pivot" in format_of(path).flags:
-        sheet, request = _with_a_row_for_each_time(sheet, request)
-    return make_table(path, sheet, request)
+        sheet, options = _with_a_row_for_each_time(sheet, options)
+    return make_table(path, sheet, options)
 
 
-def _with_a_row_for_each_time(sheet: Sheet, request: Request) -> tuple[Sheet, Request]:
+def _with_a_row_for_each_time(sheet: Sheet, options: ReadOptions) -> tuple[Sheet, ReadOptions]:
     """Spikes are counted and a long table is pivoted. The flags that did that are then used up."""
     names = {column.name for column in sheet.columns}
-    rest = replace(request, pivot=None, drop=[name for name in request.drop if name not in names])
-    if request.pivot and (request.bin is None or len(names - {"", *request.drop}) > 2):
-        return pivoted(sheet, request), rest
-    if (request.in_order or request.bin) and (columns := spike_columns(sheet, request)):
-        return from_spike_table(sheet, *columns, request), replace(rest, time=None)
-    if request.bin is not None:
+    rest = replace(options, pivot=None, drop=[name for name in options.drop if name not in names])
+    if options.pivot and (options.bin is None or len(names - {"", *options.drop}) > 2):
+        return pivoted(sheet, options), rest
+    if (options.in_order or options.bin) and (columns := spike_columns(sheet, options)):
+        return from_spike_table(sheet, *columns, options), replace(rest, time=None)
+    if options.bin is not None:
         raise InputError(
             f"{sheet.label}: --bin needs a column of spike times and one of units, and it is not "
             f"clear which of {quoted(column.name for column in sheet.columns)} those are. Name "
             "them with --time and --pivot, and --drop the rest. If these are no spikes, leave "
             "--bin out."
         )
-    return sheet, request
+    return sheet, options
 
 
-def read_colours(data: FileRecordings, request: Request) -> dict[str, np.ndarray]:
+def read_colours(data: FileRecordings, options: ReadOptions) -> dict[str, np.ndarray]:
     """All that --color-by names, recording after recording: in the files, or in other files."""
     colours = data.colours()
-    for name in request.colour_names(colours):
+    for name in options.colour_names(colours):
         if name not in colours and names_a_file(name):
-            sheet, count = _read_sheet(Path(name), Request()), sum(data.lengths)
+            sheet, count = _read_sheet(Path(name), ReadOptions()), sum(data.lengths)
             if sheet.frames is not None or len(sheet.columns[0].values) != count:
                 raise InputError(
                     f"--color-by {name} has {len(sheet.columns[0].values)} rows, and the data has "
                     f"{count}. Give a table with a row for each of those."
                 )
-            own = assign_roles(sheet, Request(text_as_classes=True), {}, np.arange(count)).channels
+            own = assign_roles(
+                sheet, ReadOptions(text_as_classes=True), {}, np.arange(count)
+            ).channels
             for column in own:
                 is_clear = sheet.named and column.name not in colours
                 title = column.name if is_clear else f"{Path(name).stem}[{column.name}]"
-                colours[title] = data.in_recording_order(colour_values(column, request))
+                colours[title] = data.in_recording_order(colour_values(column, options))
     return colours
 
 
-def _read_sheet(path: Path, request: Request) -> Sheet:
-    module, function = format_of(path).reader.split(".")
-    return getattr(import_module(f"unbraid.io.readers.{module}"), function)(path, request)
+def _read_sheet(path: Path, options: ReadOptions) -> Sheet:
+    module, function = format_of(path).reader.rsplit(".", 1)
+    return getattr(import_module(f"unbraid.io.readers.{module}"), function)(path, options)
 
 
-def read_tables(paths: Sequence[Path], request: Request) -> list[Table]:
+def read_tables(paths: Sequence[Path], options: ReadOptions) -> list[Table]:
     """Several files with the same channels, which are matched by name where they have names."""
-    check_flags(list(paths), [flag for flag in OF_SOME_FORMATS if getattr(request, flag)])
-    first, *others = (read_table(path, request) for path in paths)
+    check_flags(list(paths), [flag for flag in OF_SOME_FORMATS if getattr(options, flag)])
+    first, *others = (read_table(path, options) for path in paths)
     return [first, *(_like(first, other) for other in others)]
 
 

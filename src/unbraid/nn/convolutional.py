@@ -38,9 +38,9 @@ class KeypointEncoder(nn.Module):
         generator: torch.Generator,
     ) -> None:
         super().__init__()
-        colours, *sides = frame
-        stride = max(1, round(math.sqrt(math.prod(sides)) / _FIRST_MAP))
-        strides = [min(stride, side) for side in sides]
+        colours, *extents = frame
+        stride = max(1, round(math.sqrt(math.prod(extents)) / _FIRST_MAP))
+        strides = [min(stride, extent) for extent in extents]
         kernel = [one + 2 for one in strides]
         self.first = convolution(colours, width // 2, kernel, strides, 1, generator)
         self.second = convolution(width // 2, width, 3, 2, 1, generator)
@@ -48,7 +48,9 @@ class KeypointEncoder(nn.Module):
             convolution(width, width, 3, 1, 1, generator) for _ in range(depth)
         )
         self.attention = convolution(width, keypoints, 1, 1, 0, generator, bias=False)
-        ticks = [_ticks((side // one + 1) // 2) for side, one in zip(sides, strides, strict=True)]
+        ticks = [
+            _ticks((extent // one + 1) // 2) for extent, one in zip(extents, strides, strict=True)
+        ]
         self.register_buffer("places", torch.cartesian_prod(*ticks), persistent=False)
         pooled = 2 * keypoints + (1 + _LOOKS) * width
         self.shortcut = dense(pooled, n_outputs, generator, bias=False)
@@ -79,7 +81,7 @@ class KeypointEncoder(nn.Module):
     def read(self, pooled: Tensor) -> Tensor:
         return self.shortcut(pooled) + (0 if self.top is None else self.top(pooled))
 
-    def mixedness(self, pooled: Tensor) -> Tensor:
+    def readout_penalty(self, pooled: Tensor) -> Tensor:
         """A penalty that is 0 if each output of the linear map uses only keypoints' rows, only
         their columns, or only appearance features."""
         centred, end = (pooled - pooled.mean(0)).detach(), 2 * self.attention.out_channels
@@ -89,7 +91,7 @@ class KeypointEncoder(nn.Module):
         return (sizes.sum(0) / sizes.norm(dim=0) - 1).sum()
 
     @torch.no_grad()
-    def start_plain(self) -> None:
+    def start_unmixed(self) -> None:
         """Make the outputs, in turn, a keypoint's row, a keypoint's column and a feature's mean."""
         weight, end = self.shortcut.weight.zero_(), 2 * self.attention.out_channels
         for at, row in enumerate(weight):
@@ -143,8 +145,8 @@ class KittiEncoder(_Stacked):
     WIDTHS, HIDDEN, SMALLEST = (32, 32, 64, 64), 256, 16
 
     def __init__(self, frame: Sequence[int], n_outputs: int, generator: torch.Generator) -> None:
-        colours, *sides = frame
-        rest = [side // self.SMALLEST for side in sides]
+        colours, *extents = frame
+        rest = [extent // self.SMALLEST for extent in extents]
         layers = [
             *(convolution(a, b, 4, 2, 1, generator) for a, b in pairwise((colours, *self.WIDTHS))),
             convolution(self.WIDTHS[-1], self.HIDDEN, rest, 1, 0, generator),

@@ -101,6 +101,6 @@ class Head(nn.Module):
 
     def follow_with(self, centre: np.ndarray, matrix: np.ndarray) -> None:
         """From now on, give ``(z - centre) @ matrix`` where the affine map gave z."""
-        turn = self.weight.new_tensor(matrix.copy())
-        self.weight.copy_(turn.T @ self.weight)
-        self.bias.copy_((self.bias - self.bias.new_tensor(centre)) @ turn)
+        transform = self.weight.new_tensor(matrix.copy())
+        self.weight.copy_(transform.T @ self.weight)
+        self.bias.copy_((self.bias - self.bias.new_tensor(centre)) @ transform)

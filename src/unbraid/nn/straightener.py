@@ -38,10 +38,10 @@ class Bends(nn.Module):
         return linear(inputs, weight, self.weight @ self.whiten.bias + self.bias)
 
     @torch.no_grad()
-    def restart(self, units: Tensor, turn: Tensor, corners: Tensor) -> None:
+    def restart(self, units: Tensor, transform: Tensor, corners: Tensor) -> None:
         """Make these units straight again, on the new axes ``their axes @ turn - corners``."""
-        self.weight[units] = turn.T @ self.weight[units]
-        self.bias[units] = self.bias[units] @ turn - corners
+        self.weight[units] = transform.T @ self.weight[units]
+        self.bias[units] = self.bias[units] @ transform - corners
         self.angle[units] = 0
         self.log_rounding[units] = FIRST_LOG_ROUNDING
 

@@ -12,7 +12,7 @@ from unbraid.plots._style import GREY
 
 MOST_CLASSES = 10
 _HUES = "#d6404e", "#d98a1c", "#7fa51f", "#1aa58c", "#2b7bd6", "#9a52cc"
-_TURNS = 2 * np.pi, 360.0
+_ROTATIONS = 2 * np.pi, 360.0
 _LOOKED_AT = 2**20  # rows
 
 
@@ -22,7 +22,7 @@ def full_turn(values: Any) -> float | None:
     angles = np.asarray(values)[:_LOOKED_AT]
     if angles.dtype.kind not in "iuf" or len(angles := angles[np.isfinite(angles)] * 1.0) < 2:
         return None
-    for turn in _TURNS:
+    for turn in _ROTATIONS:
         low, high = angles.min() / turn, angles.max() / turn
         fits = any(start - 1e-3 <= low and high <= start + 1.001 for start in (0, -0.5))
         if fits and high - low > 0.95 and (np.abs(np.diff(angles)) > 0.85 * turn).any():

@@ -54,8 +54,8 @@ class FrameScaling(Step):
     @property
     def shape(self) -> tuple[int, ...]:
         """Of a shrunken frame."""
-        colours, *sides = self.frame_shape
-        return colours, *(-(-side // self.shrink) for side in sides)
+        colours, *extents = self.frame_shape
+        return colours, *(-(-extent // self.shrink) for extent in extents)
 
     def transform(self, values: np.ndarray) -> Tensor:
         small = _shrunken(_as_tensor(values), self.shrink)
@@ -83,4 +83,4 @@ def _as_tensor(values: np.ndarray) -> Tensor:
 def _shrunken(values: Tensor, shrink: int) -> Tensor:
     if shrink == 1:
         return values
-    return avg_pool2d(values, [min(shrink, side) for side in values.shape[2:]], ceil_mode=True)
+    return avg_pool2d(values, [min(shrink, extent) for extent in values.shape[2:]], ceil_mode=True)

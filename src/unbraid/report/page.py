@@ -18,19 +18,19 @@ from unbraid.io.framing import Previews
 from unbraid.plots._signals import TRACE_BINS
 from unbraid.report import figures, panels, strips
 from unbraid.report.choice import choice_in_words, reason_in_words
-from unbraid.report.content import Content
+from unbraid.report.report_data import ReportData
 
 MOST_DRAWN = 32  # factors; with that many the page stays under 5 MB
 TOP_CHANNELS = 5
 
 
-def render(content: Content) -> str:
-    model, diagnosis = content.model, content.diagnosis
+def render(report: ReportData) -> str:
+    model, diagnosis = report.model, report.diagnosis
     names = [] if model.frame_shape_ else [str(name) for name in diagnosis.attribution.index]
-    channels = content.channels or names
-    factors = [_row(content, at, channels) for at in range(model.n_components_)]
-    if content.previews is not None:
-        _add_frames(factors[:MOST_DRAWN], content, content.previews)
+    channels = report.channels or names
+    factors = [_row(report, at, channels) for at in range(model.n_components_)]
+    if report.previews is not None:
+        _add_frames(factors[:MOST_DRAWN], report, report.previews)
     environment = Environment(
         loader=PackageLoader("unbraid.report", "."),
         autoescape=True,
@@ -41,27 +41,27 @@ def render(content: Content) -> str:
     environment.filters["jpeg"] = lambda jpeg: f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"
     environment.tests["nan"] = math.isnan
     return environment.get_template("page.html").render(
-        vars(content) | {"channels": channels},
+        vars(report) | {"channels": channels},
         rows=factors,
         choice=f"{choice_in_words(model)} {reason_in_words(model)}",
         candidates=model.candidates_.to_dict("records"),
         frame=model.frame_shape_ and describe(model.frame_shape_),
         scatters=[
-            (name, colouring, figures.png(panels.scatters(content, colouring)))
-            for name, colouring in content.colourings.items() or [("", None)]
+            (name, colouring, figures.png(panels.scatters(report, colouring)))
+            for name, colouring in report.colourings.items() or [("", None)]
         ],
         angles=[
-            (name, pair, _wide(partial(panels.angle, content, name)))
-            for name, pair in zip(content.angles, diagnosis.rings, strict=False)
+            (name, pair, _wide(partial(panels.angle, report, name)))
+            for name, pair in zip(report.angles, diagnosis.rings, strict=False)
         ],
-        scores=content.scores is not None and _wide(partial(panels.scores, content)),
-        following=content.following,
+        scores=report.scores is not None and _wide(partial(panels.scores, report)),
+        following=report.following,
         training=_wide(partial(plots.training, model)),
-        is_binned=len(content.factors) > 2 * TRACE_BINS,
+        is_binned=len(report.factors) > 2 * TRACE_BINS,
         is_slowest_first=not (diagnosis.factors["time_scale"].diff() > 0).any(),
         most_drawn=MOST_DRAWN,
         most_scattered=panels.MOST_RESCATTERED
-        if len(content.colourings) > 1
+        if len(report.colourings) > 1
         else panels.MOST_SCATTERED,
         caveat=CAVEAT,
         version=__version__,
@@ -72,21 +72,21 @@ def _wide(draw: Callable[..., Axes]) -> bytes:
     return figures.panel(draw, 9, 2.8, left=0.8, top=0.25)
 
 
-def _row(content: Content, at: int, channels: Sequence[str]) -> dict[str, Any]:
-    diagnosis = content.diagnosis
+def _row(report: ReportData, at: int, channels: Sequence[str]) -> dict[str, Any]:
+    diagnosis = report.diagnosis
     row = {"name": diagnosis.factors.index[at], **diagnosis.factors.iloc[at]}
     row["channels"] = top_channels(diagnosis, at, channels, TOP_CHANNELS)
     row["time_scale"] = time_scale_in_words(diagnosis, at)
     if at < MOST_DRAWN:
-        row["trace"] = figures.panel(partial(panels.factor, content, at), 5.2, 1.75, left=0.4)
+        row["trace"] = figures.panel(partial(panels.factor, report, at), 5.2, 1.75, left=0.4)
         row["steps"] = figures.panel(partial(plots.steps, diagnosis, at), 2.1, 1.75)
     return row
 
 
-def _add_frames(rows: list[dict[str, Any]], content: Content, previews: Previews) -> None:
-    shown = np.array([strips.strip_rows(factor) for factor in content.factors.T[: len(rows)]])
-    weights = content.diagnosis.attribution
+def _add_frames(rows: list[dict[str, Any]], report: ReportData, previews: Previews) -> None:
+    shown = np.array([strips.strip_rows(factor) for factor in report.factors.T[: len(rows)]])
+    weights = report.diagnosis.attribution
     shape = weights.index.levshape
     for at, (row, strip) in enumerate(zip(rows, strips.strips(shown, previews), strict=True)):
-        row["strip"], row["shown"] = strip, [(one, content.factors[one, at]) for one in shown[at]]
+        row["strip"], row["shown"] = strip, [(one, report.factors[one, at]) for one in shown[at]]
         row["pixels"] = strips.pixel_map(weights.iloc[:, at].to_numpy().reshape(shape))

@@ -8,41 +8,41 @@ from unbraid import plots
 from unbraid.plots._colours import Colouring
 from unbraid.plots._signals import draw_points, shown_in_order
 from unbraid.plots._style import ACCENT, GREY, INK, plain
-from unbraid.report.content import Content
+from unbraid.report.report_data import ReportData
 
 MOST_SCATTERED, MOST_RESCATTERED = 6, 4  # factors; the second if there are several colourings
 ALARM_SHARE = 0.01
 
 
-def factor(content: Content, at: int, ax: Axes) -> Axes:
-    plots.trace(content.factors[:, at], breaks=content.time_axis.breaks, ax=ax)
-    return content.time_axis.mark(ax)
+def factor(report: ReportData, at: int, ax: Axes) -> Axes:
+    plots.trace(report.factors[:, at], breaks=report.time_axis.breaks, ax=ax)
+    return report.time_axis.mark(ax)
 
 
-def angle(content: Content, name: str, ax: Axes) -> Axes:
+def angle(report: ReportData, name: str, ax: Axes) -> Axes:
     """As points, for a line would cross the plot at each turn."""
-    rows = shown_in_order(len(content.factors))
-    plain(ax).scatter(rows, np.degrees(content.angles[name][rows]), 2, INK, linewidths=0)
+    rows = shown_in_order(len(report.factors))
+    plain(ax).scatter(rows, np.degrees(report.angles[name][rows]), 2, INK, linewidths=0)
     ax.set(ylim=(-180, 180), yticks=[-180, -90, 0, 90, 180], ylabel="degrees")
-    return content.time_axis.mark(ax)
+    return report.time_axis.mark(ax)
 
 
-def scores(content: Content, ax: Axes) -> Axes:
+def scores(report: ReportData, ax: Axes) -> Axes:
     """On a scale that is logarithmic below the threshold, for a fault can score millions."""
-    assert content.scores is not None
-    threshold = float(np.nanquantile(content.scores, ALARM_SHARE))
-    plots.trace(content.scores, breaks=content.time_axis.breaks, color=GREY, ax=ax)
+    assert report.scores is not None
+    threshold = float(np.nanquantile(report.scores, ALARM_SHARE))
+    plots.trace(report.scores, breaks=report.time_axis.breaks, color=GREY, ax=ax)
     ax.axhline(threshold, color=ACCENT, linewidth=0.8, linestyle="--")
-    if np.nanmin(content.scores) < -10 * max(abs(threshold), 1):
+    if np.nanmin(report.scores) < -10 * max(abs(threshold), 1):
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(abs(threshold), 1))))
     ax.set_ylabel("score")
-    return content.time_axis.mark(ax)
+    return report.time_axis.mark(ax)
 
 
-def scatters(content: Content, colouring: Colouring | None) -> Figure:
+def scatters(report: ReportData, colouring: Colouring | None) -> Figure:
     """Each factor's distribution, and below those each two factors against each other."""
-    most = MOST_RESCATTERED if len(content.colourings) > 1 else MOST_SCATTERED
-    shown = content.factors[content.scattered_rows].T[:most]
+    most = MOST_RESCATTERED if len(report.colourings) > 1 else MOST_SCATTERED
+    shown = report.factors[report.scattered_rows].T[:most]
     size, count = min(9, 1 + 2.2 * len(shown)), len(shown)
     figure, margin = Figure(figsize=(size, size)), 0.65 / size
     grid = figure.add_gridspec(count, count, left=margin, bottom=margin, right=0.99, top=0.99)

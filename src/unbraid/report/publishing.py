@@ -11,36 +11,36 @@ from unbraid import plots
 from unbraid.plots._signals import draw_key
 from unbraid.plots._style import label
 from unbraid.report import panels
-from unbraid.report.content import Content
 from unbraid.report.page import MOST_DRAWN
+from unbraid.report.report_data import ReportData
 
 # Text stays text that an editor can change, and the same fit gives the same bytes.
 _STYLE = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "unbraid"}
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def figure_files(content: Content, kind: str) -> dict[str, bytes]:
+def figure_files(report: ReportData, kind: str) -> dict[str, bytes]:
     files = {}
     with rc_context(_STYLE):  # type: ignore[arg-type]
-        for name, figure in _figures(content):
+        for name, figure in _figures(report):
             figure.savefig(buffer := io.BytesIO(), format=kind, metadata=_NO_DATE[kind])
             files[f"figure-{name}.{kind}"] = buffer.getvalue()
     return files
 
 
-def _figures(content: Content) -> Iterator[tuple[str, Figure]]:
-    yield "factors", _factors(content)
-    colourings = content.colourings.items()
+def _figures(report: ReportData) -> Iterator[tuple[str, Figure]]:
+    yield "factors", _factors(report)
+    colourings = report.colourings.items()
     for number, (name, colouring) in enumerate(colourings or [("", None)], start=1):
-        figure = panels.scatters(content, colouring)
+        figure = panels.scatters(report, colouring)
         if colouring is not None:
             draw_key(figure, colouring, title=label(name), loc="upper right", frameon=False)
         yield "scatter" + f"-{number}" * (len(colourings) > 1), figure
-    for name in content.angles:
-        yield name.replace("_", "-"), _wide(partial(panels.angle, content, name))
-    if content.scores is not None:
-        yield "scores", _wide(partial(panels.scores, content))
-    yield "training", _wide(partial(plots.training, content.model))
+    for name in report.angles:
+        yield name.replace("_", "-"), _wide(partial(panels.angle, report, name))
+    if report.scores is not None:
+        yield "scores", _wide(partial(panels.scores, report))
+    yield "training", _wide(partial(plots.training, report.model))
 
 
 def _wide(draw: Callable[..., object]) -> Figure:
@@ -49,14 +49,14 @@ def _wide(draw: Callable[..., object]) -> Figure:
     return figure
 
 
-def _factors(content: Content) -> Figure:
+def _factors(report: ReportData) -> Figure:
     """A line for each factor: its trace, its steps and, but for frames, its channels."""
-    diagnosis, widths = content.diagnosis, [4, 1.5, 1.5][: 2 if content.model.frame_shape_ else 3]
+    diagnosis, widths = report.diagnosis, [4, 1.5, 1.5][: 2 if report.model.frame_shape_ else 3]
     statuses = diagnosis.factors["status"][:MOST_DRAWN]
     figure = Figure(figsize=(10, 0.5 + 1.4 * len(statuses)), layout="constrained")
     grid = figure.subplots(len(statuses), len(widths), squeeze=False, width_ratios=widths)
     for at, (status, axes) in enumerate(zip(statuses, grid, strict=True)):
-        panels.factor(content, at, axes[0]).set_ylabel(f"factor {at + 1}\n({status})")
+        panels.factor(report, at, axes[0]).set_ylabel(f"factor {at + 1}\n({status})")
         plots.steps(diagnosis, at, ax=axes[1])
         for ax in axes[2:]:
             plots.channels(diagnosis, at, top=5, ax=ax).set_xlabel("attribution")

@@ -1,20 +1,21 @@
 """The one training loop, its optimiser, its checkpoints and its choice of device. Private."""
 
 from unbraid.training.checkpoint import Checkpoint, State
-from unbraid.training.loop import Outcome, Progress, Stage, Trainer, Watch, diverged
+from unbraid.training.loop import Callbacks, Outcome, Progress, Stage, Trainer, diverged
 from unbraid.training.optimisers import Adam, Optimiser, Together
 from unbraid.training.setup import (
     choose_device,
-    plain_torch,
+    default_torch_state,
     private_torch_seed,
     quickest_type,
     reseed,
-    sent,
+    to_device,
 )
 from unbraid.training.soap import Soap
 
 __all__ = [
     "Adam",
+    "Callbacks",
     "Checkpoint",
     "Optimiser",
     "Outcome",
@@ -24,12 +25,11 @@ __all__ = [
     "State",
     "Together",
     "Trainer",
-    "Watch",
     "choose_device",
+    "default_torch_state",
     "diverged",
-    "plain_torch",
     "private_torch_seed",
     "quickest_type",
     "reseed",
-    "sent",
+    "to_device",
 ]

@@ -34,7 +34,7 @@ class Progress(NamedTuple):
 class Stage:
     name: str
     steps: int
-    rate: float
+    learning_rate: float
     check_every: int
     weight_decay: float = 0.0
     warm_up: int = 50  # the most steps over which the rate rises
@@ -44,10 +44,10 @@ class Stage:
     shared_fall: float = 0.0  # and up to this many more, as far as the training bits fell too
     patience: float = math.inf  # stop after this many steps without such a state
 
-    def rate_at(self, step: int) -> float:
+    def learning_rate_at(self, step: int) -> float:
         warm = step / min(self.warm_up, 1 + self.steps // 5)
         cool = (self.steps - step + 1) / max(1, self.cool_down * self.steps)
-        return self.rate * min(1, warm, cool)
+        return self.learning_rate * min(1, warm, cool)
 
 
 class Outcome(NamedTuple):
@@ -79,17 +79,19 @@ def _minding_memory() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Watch:
+class Callbacks:
     """Callbacks for progress and checkpoints."""
 
     on_progress: Callable[[Progress], None] | None = None
     checkpoint: Checkpoint | None = None
 
-    def under_one_name(self, stage: str) -> "Watch":
+    def under_stage_name(self, stage: str) -> "Callbacks":
         """Callbacks that report every check under this stage name, for trial fits and further
         runs."""
         show = self.on_progress
-        return Watch(show and (lambda check: show(check._replace(stage=stage))), self.checkpoint)
+        return Callbacks(
+            show and (lambda check: show(check._replace(stage=stage))), self.checkpoint
+        )
 
 
 class Source(Protocol):
@@ -118,12 +120,12 @@ class Trainer:
     """Runs stages one after another, and counts their steps against one budget."""
 
     def __init__(
-        self, total: int, watch: Watch | None = None, source: Source | None = None
+        self, total: int, callbacks: Callbacks | None = None, source: Source | None = None
     ) -> None:
         self.total = total
         self.step = 0
         self.history: list[Progress] = []
-        self.watch, self._source = watch or Watch(), source
+        self.callbacks, self._source = callbacks or Callbacks(), source
 
     def run(
         self,
@@ -135,7 +137,7 @@ class Trainer:
     ) -> Outcome:
         """Take an optimiser step for each of ``losses``. ``evaluate`` gives the held-out and the
         training bits at each check."""
-        checkpoint = self.watch.checkpoint
+        checkpoint = self.callbacks.checkpoint
         if checkpoint is None:
             return self._advance(stage, None, model, optimiser, losses, evaluate, lambda _: None)
         assert self._source is not None
@@ -196,7 +198,7 @@ class Trainer:
                 loss = next(losses)
                 loss.backward()
             _ranks.average_gradients(model.parameters())
-            optimiser.step(stage.rate_at(run.done), stage.weight_decay)
+            optimiser.step(stage.learning_rate_at(run.done), stage.weight_decay)
             run.loss_sum = run.loss_sum + loss.detach()
             if run.done % stage.check_every and run.done < stage.steps:
                 continue
@@ -215,13 +217,13 @@ class Trainer:
         evaluate: Callable[[], tuple[float, float]],
         loss: float = 0.0,
     ) -> Progress:
-        _ranks.agree_on(model)
+        _ranks.copy_from_first_rank(model)
         with torch.no_grad(), _minding_memory():
-            loss, scores = _ranks.agreed((loss, evaluate()))
+            loss, scores = _ranks.from_first_rank((loss, evaluate()))
         if not all(map(math.isfinite, (loss, *scores))):
             raise diverged(f"the loss was NaN or infinite by step {self.step}")
         progress = Progress(self.step, self.total, stage.name, *scores)
         self.history.append(progress)
-        if self.watch.on_progress is not None:
-            self.watch.on_progress(progress)
+        if self.callbacks.on_progress is not None:
+            self.callbacks.on_progress(progress)
         return progress

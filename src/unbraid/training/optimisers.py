@@ -10,7 +10,7 @@ from unbraid.training.checkpoint import State, Stateful
 
 
 class Optimiser(Protocol):
-    def step(self, rate: float, decay: float) -> None:
+    def step(self, learning_rate: float, decay: float) -> None:
         """Step the parameters along their ``.grad``, and clear it."""
 
 
@@ -20,8 +20,8 @@ class Adam:
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         self._adam = torch.optim.Adam([{"params": list(parameters)}])
 
-    def step(self, rate: float, decay: float) -> None:
-        self._adam.param_groups[0].update(lr=rate, weight_decay=decay)
+    def step(self, learning_rate: float, decay: float) -> None:
+        self._adam.param_groups[0].update(lr=learning_rate, weight_decay=decay)
         self._adam.step()
         self._adam.zero_grad()
 
@@ -39,9 +39,9 @@ class Together:
     def __init__(self, *parts: tuple[Optimiser, float]) -> None:
         self._parts = parts
 
-    def step(self, rate: float, decay: float) -> None:
+    def step(self, learning_rate: float, decay: float) -> None:
         for optimiser, multiple in self._parts:
-            optimiser.step(multiple * rate, decay)
+            optimiser.step(multiple * learning_rate, decay)
 
     def state(self) -> State:
         return {"parts": [part.state() for part in self._stateful()]}

@@ -22,7 +22,7 @@ def choose_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
-def sent(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """On the device, without waiting for the work that a GPU has queued."""
     tensor = torch.as_tensor(values)
     if device.type == "cuda" and tensor.is_cpu:
@@ -42,7 +42,7 @@ def quickest_type(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
-def plain_torch() -> Iterator[None]:
+def default_torch_state() -> Iterator[None]:
     """Float32 with gradients, new tensors on the CPU, and convolutions that repeat to the bit,
     whatever modes the caller has switched on."""
     dtype, cudnn = torch.get_default_dtype(), torch.backends.cudnn

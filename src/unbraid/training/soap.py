@@ -17,7 +17,7 @@ MOMENTUM = 0.95
 SECOND_MOMENTUM = 0.99
 REFRESH_EVERY = 20
 # A side longer than this is not rotated: its eigenvectors would cost more than the step.
-LONGEST_SIDE = 512
+LONGEST_AXIS = 512
 
 
 class Soap:
@@ -45,7 +45,7 @@ class Soap:
             start += prod(whole)
 
     @torch.no_grad()
-    def step(self, rate: float, decay: float = 0.0) -> None:
+    def step(self, learning_rate: float, decay: float = 0.0) -> None:
         count = self._count = self._count + 1
         if not self._members:
             return
@@ -59,9 +59,9 @@ class Soap:
         torch.div(self._mean, torch.sqrt(self._square, out=update).add_(1e-9), out=update)
         for stack in self._stacks:
             stack.rotate(stack.update, back=True)
-        size = rate * (1 - SECOND_MOMENTUM**count) ** 0.5 / (1 - MOMENTUM**count)
+        size = learning_rate * (1 - SECOND_MOMENTUM**count) ** 0.5 / (1 - MOMENTUM**count)
         if decay and self._matrices:
-            torch._foreach_mul_(self._matrices, 1 - rate * decay)
+            torch._foreach_mul_(self._matrices, 1 - learning_rate * decay)
         torch._foreach_add_(self._members, self._parts, alpha=-size)
         for member in self._members:
             member.grad = None
@@ -81,9 +81,9 @@ class _Stack:
     def __init__(self, update: Tensor, mean: Tensor, square: Tensor, *, rotate: bool) -> None:
         self.update, self.mean, self.square = update, mean, square
         self.grams = {
-            side: update.new_zeros(len(update), length, length)
-            for side, length in enumerate(update.shape[1:], start=1)
-            if rotate and length <= LONGEST_SIDE
+            axis: update.new_zeros(len(update), length, length)
+            for axis, length in enumerate(update.shape[1:], start=1)
+            if rotate and length <= LONGEST_AXIS
         }
         # For each side, the eigenvectors as rows and as columns.
         self.bases: dict[int, tuple[Tensor, Tensor]] = {}
@@ -91,8 +91,8 @@ class _Stack:
 
     def take_in(self, refresh: bool) -> None:
         """Learn from the gradient in ``update``, and rotate it."""
-        for side, gram in self.grams.items():
-            factors = self._both_ways if side == 1 else self._both_ways[::-1]
+        for axis, gram in self.grams.items():
+            factors = self._both_ways if axis == 1 else self._both_ways[::-1]
             gram.baddbmm_(*factors, beta=SECOND_MOMENTUM, alpha=1 - SECOND_MOMENTUM)
         if refresh:
             self._refresh()
@@ -121,23 +121,23 @@ class _Stack:
     def restore(self, state: State) -> None:
         self.mean.copy_(state["mean"])
         self.square.copy_(state["square"])
-        for side, gram in zip(self.grams, state["grams"], strict=True):
-            self.grams[side].copy_(gram)
-        for side, rows in zip(self.grams, state["bases"], strict=False):  # none before a step
-            self._set_basis(side, rows)
+        for axis, gram in zip(self.grams, state["grams"], strict=True):
+            self.grams[axis].copy_(gram)
+        for axis, rows in zip(self.grams, state["bases"], strict=False):  # none before a step
+            self._set_basis(axis, rows)
 
-    def _set_basis(self, side: int, rows: Tensor) -> None:
+    def _set_basis(self, axis: int, rows: Tensor) -> None:
         rows = rows.to(self.mean).contiguous()
-        self.bases[side] = rows, rows.mT.contiguous()
+        self.bases[axis] = rows, rows.mT.contiguous()
 
     def _refresh(self) -> None:
         self.rotate(self.mean, back=True)
-        for side, gram in self.grams.items():
-            old = self.bases.get(side)
+        for axis, gram in self.grams.items():
+            old = self.bases.get(axis)
             # On the CPU, as not every device has eigh. A diverged run is reported by the loop.
             finite = gram.cpu().double().nan_to_num(0, 0, 0)
-            self._set_basis(side, torch.linalg.eigh(finite).eigenvectors.mT)
+            self._set_basis(axis, torch.linalg.eigh(finite).eigenvectors.mT)
             if old:  # carry the second moments over, taking the old coordinates as uncorrelated
-                overlap = (old[0] @ self.bases[side][1]).square()
-                self.square.copy_(overlap.mT @ self.square if side == 1 else self.square @ overlap)
+                overlap = (old[0] @ self.bases[axis][1]).square()
+                self.square.copy_(overlap.mT @ self.square if axis == 1 else self.square @ overlap)
         self.rotate(self.mean)

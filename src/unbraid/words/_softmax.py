@@ -59,12 +59,15 @@ def _weights(tables: Tables, hidden: np.ndarray, batch: Examples) -> tuple[np.nd
 def train(tables: Tables, windows: Windows, is_cbow: bool, rates: np.ndarray) -> None:
     size = int(np.clip(len(tables.biases) // WORDS_PER_WINDOW, 4, MOST_WINDOWS))
     for done, batch in examples(windows, is_cbow, size):
-        rate, hidden = np.float32(rates[0] + done * (rates[1] - rates[0])), _hidden(tables, batch)
+        learning_rate, hidden = (
+            np.float32(rates[0] + done * (rates[1] - rates[0])),
+            _hidden(tables, batch),
+        )
         with np.errstate(all="ignore"):  # a run that diverges is reported at its end
             steps = _weights(tables, hidden, batch)[0]
             n_targets = np.bincount(batch.targets[0]).astype(np.float32)
-            steps *= (-rate * n_targets / steps.sum(1))[:, None]
-            np.add.at(steps, batch.targets, rate)
+            steps *= (-learning_rate * n_targets / steps.sum(1))[:, None]
+            np.add.at(steps, batch.targets, learning_rate)
             errors = steps @ tables.outputs
             tables.outputs[:] += steps.T @ hidden
             tables.biases[:] += steps.sum(0)

@@ -69,7 +69,7 @@ def product(
     right: Matrix,
     plus: Matrix,
     then: Then = Then.ALL,
-    side: Matrix | None = None,
+    gate: Matrix | None = None,
 ) -> Link:
     """``out = then(left @ right + plus)``.
 
@@ -78,15 +78,15 @@ def product(
     (rows, depth), columns = left.shape, right.shape[1]
     assert (out.shape, depth) == ((rows, columns), right.shape[0])
     assert out.strides[1] == right.strides[1] == plus.strides[1] == 1
-    starts = out.start, left.start, right.start, plus.start, (side or out).start
+    starts = out.start, left.start, right.start, plus.start, (gate or out).start
     steps = out.strides[0], *left.strides, right.strides[0], plus.strides[0] * (plus.shape[0] > 1)
     return then, -(-columns // LANES), *starts, *steps, -(-rows // ROWS), depth
 
 
 _FINISH: dict[Then, Callable[[Vector, Memory], Vector]] = {
-    Then.ALL: lambda total, side: total,
-    Then.RELU: lambda total, side: total.if_below(0, 0, total),
-    Then.GATED: lambda total, side: total.constant(0).if_below(side.vector(), total, 0),
+    Then.ALL: lambda total, gate: total,
+    Then.RELU: lambda total, gate: total.if_below(0, 0, total),
+    Then.GATED: lambda total, gate: total.constant(0).if_below(gate.vector(), total, 0),
 }
 
 
@@ -97,7 +97,7 @@ def _panel(
     left: Memory,
     right: Memory,
     plus: Memory,
-    side: Memory,
+    gate: Memory,
     *sizes: Any,
 ) -> None:
     """All rows of the result, for so many vectors of its columns."""
@@ -121,15 +121,15 @@ def _panel(
 
         first = [at(plus, plus_step, *place).vector() for place in places]
         for total, place in zip(carried(number(0), depth, first, add), places, strict=True):
-            at(out, out_step, *place).put(_FINISH[then](total, at(side, out_step, *place)).value)
+            at(out, out_step, *place).put(_FINISH[then](total, at(gate, out_step, *place)).value)
 
 
 @writes
 def _multiply(case: Any, flat: Memory, lane: Any, starts: Any, sizes: Any) -> None:
     unpacked = partial(cgutils.unpack_tuple, flat.builder)
-    out, left, right, plus, side = map(flat.view, unpacked(starts))
+    out, left, right, plus, gate = map(flat.view, unpacked(starts))
     routines = [partial(_panel, then, width + 1) for then in Then for width in range(_WIDEST)]
-    matrices = out.view(lane), left, right.view(lane), plus.view(lane), side.view(lane)
+    matrices = out.view(lane), left, right.view(lane), plus.view(lane), gate.view(lane)
     call_one_of(case, routines, *matrices, *unpacked(sizes))
 
 

@@ -78,9 +78,9 @@ minimum = elementwise(lambda left, right: left.at_most(right))
 
 
 @elementwise
-def exp_of_minus(delta: Vector, rate: Vector) -> Vector:
+def exp_of_minus(delta: Vector, steepness: Vector) -> Vector:
     """``exp(-rate * delta)`` up to HEAVIEST, and something not below that beyond."""
-    power, most = delta * (rate * -log2(e)), delta.constant(log2(HEAVIEST) + 1)
+    power, most = delta * (steepness * -log2(e)), delta.constant(log2(HEAVIEST) + 1)
     return _exp2(power if IS_AVX512 else most.if_below(power, most, power))  # NaN passes
 
 

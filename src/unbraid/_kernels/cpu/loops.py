@@ -43,7 +43,13 @@ def _slopes_at(chunk: int, member: int, n_axes: int) -> int:
 
 @inner
 def _weigh(
-    reduction: int, rate: float, near: Floats, size: int, member: int, weights: Floats, start: int
+    reduction: int,
+    steepness: float,
+    near: Floats,
+    size: int,
+    member: int,
+    weights: Floats,
+    start: int,
 ) -> None:
     """From one chunk of a block's delta to its weights, and on with the block's totals."""
     total = simd.load(near, _TOTALS + member * TILE)
@@ -60,7 +66,7 @@ def _weigh(
             simd.store(weights, start + at, delta)
     else:
         for at in range(0, size * ROWS, TILE):
-            weight = formulas.exp_of_minus(simd.load(near, at), rate)
+            weight = formulas.exp_of_minus(simd.load(near, at), steepness)
             total = formulas.add(total, weight)
             simd.store(weights, start + at, weight)
     simd.store(near, _TOTALS + member * TILE, total)
@@ -71,7 +77,7 @@ def _forward(
     blocks: range,
     attempt: int,
     reduction: int,
-    rate: float,
+    steepness: float,
     runs: np.ndarray,
     excluded: np.ndarray,
     betas: Floats,
@@ -130,13 +136,17 @@ def _forward(
                 shift = simd.load_per_row(near, _SHIFTS + member * ROWS)
                 for at in range(0, size * ROWS, TILE):
                     simd.store(near, at, formulas.subtract(simd.load(near, at), shift))
-            _weigh(reduction, rate, near, size, member, weights, (member * width + chunk) * ROWS)
+            _weigh(
+                reduction, steepness, near, size, member, weights, (member * width + chunk) * ROWS
+            )
     for member in range(len(blocks)):
         simd.store_row_sums(near, _SUMS + member * ROWS, simd.load(near, _TOTALS + member * TILE))
 
 
 @inner
-def _finish_row(reduction: int, rate: float, shift: float, total: float) -> tuple[float, float]:
+def _finish_row(
+    reduction: int, steepness: float, shift: float, total: float
+) -> tuple[float, float]:
     """A row's value, and the factor that turns its weights into derivatives."""
     if reduction == Reduction.SUM_SOFTPLUS:
         return total, -1.0
@@ -146,7 +156,7 @@ def _finish_row(reduction: int, rate: float, shift: float, total: float) -> tupl
         if shift == 0:
             return log1p(total), -1 / (1 + total)
         return log(exp(shift) + total) - shift, -1 / (exp(shift) + total)
-    return total * exp(-rate * shift), -rate * exp(-rate * shift)
+    return total * exp(-steepness * shift), -steepness * exp(-steepness * shift)
 
 
 @inner
@@ -251,7 +261,7 @@ def reduce_blocks(
     ``kinds`` has the code for the gradient of each block and axis, and is empty if none is wanted.
     ``slopes`` is empty unless an exponent is of the kind "any".
     """
-    rate = 2.0 if reduction == Reduction.SUM_EXP_SQUARED else 1.0
+    steepness = 2.0 if reduction == Reduction.SUM_EXP_SQUARED else 1.0
     is_exponential = reduction != Reduction.SUM_SOFTPLUS and reduction != Reduction.SUM_SQUARE
     width = len(negative_offsets)
     negative_pulls[:], negative_weights[:], partial[:TILE] = 0, 0, 0
@@ -265,7 +275,7 @@ def reduce_blocks(
                 blocks,
                 attempt,
                 reduction,
-                rate,
+                steepness,
                 runs,
                 excluded,
                 span_betas,
@@ -284,7 +294,7 @@ def reduce_blocks(
                 break
         for row in range(height):
             values[start * ROWS + row], near[_FACTORS + row] = _finish_row(
-                reduction, rate, np.float64(near[_SHIFTS + row]), np.float64(near[_SUMS + row])
+                reduction, steepness, np.float64(near[_SHIFTS + row]), np.float64(near[_SUMS + row])
             )
             if is_relative:  # the diagonal is in every entry of its row, with the other sign
                 at = row // ROWS * width * ROWS + _place(row % ROWS, start * ROWS + row)

@@ -118,7 +118,7 @@ def train_windows(
         start, stop = spans[centre, 0], spans[centre, 1]
         if stop - start < 2:
             continue
-        rate = np.float32(first_rate + (last_rate - first_rate) * centre / len(words))
+        learning_rate = np.float32(first_rate + (last_rate - first_rate) * centre / len(words))
         if is_cbow:
             mean[:] = 0
             for other in range(start, stop):
@@ -138,7 +138,7 @@ def train_windows(
                 steps[k] = dot(hidden, hidden_at, outputs, rows[k] * width, width)
             for k in range(len(rows)):
                 logit = min(max(steps[k] + offsets[rows[k]], np.float32(-20)), np.float32(20))
-                steps[k] = rate * (np.float32(k == 0) - _ONE / (_ONE + exp(-logit)))
+                steps[k] = learning_rate * (np.float32(k == 0) - _ONE / (_ONE + exp(-logit)))
             error[:] = 0
             for k in range(len(rows)):
                 if is_nce:

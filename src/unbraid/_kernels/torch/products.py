@@ -62,6 +62,6 @@ def _weigh(delta: Tensor, reduction: Reduction, excluded: Tensor) -> tuple[Tenso
         scores.sigmoid_().scatter_(1, excluded, 0.0)
         return total, total
     least = delta.scatter_(1, excluded, torch.inf).amin(1).clamp_(max=1e30)
-    rate = RATES[reduction]
-    torch.sub(rate * least[:, None], delta, alpha=rate, out=delta).clamp_(min=-NEGLIGIBLE)
+    steepness = RATES[reduction]
+    torch.sub(steepness * least[:, None], delta, alpha=steepness, out=delta).clamp_(min=-NEGLIGIBLE)
     return least, delta.exp_().scatter_(1, excluded, 0.0).sum(1)

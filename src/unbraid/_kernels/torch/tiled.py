@@ -53,5 +53,5 @@ def _row_values(tile: Operands, problem: Problem) -> Tensor:
         return -logsigmoid(-torch.logsumexp(-delta, 1))
     if problem.reduction is Reduction.SUM_SOFTPLUS:
         return -logsigmoid(delta).sum(1)
-    rate = 2 if problem.reduction is Reduction.SUM_EXP_SQUARED else 1
-    return torch.exp(-rate * delta).sum(1)
+    steepness = 2 if problem.reduction is Reduction.SUM_EXP_SQUARED else 1
+    return torch.exp(-steepness * delta).sum(1)

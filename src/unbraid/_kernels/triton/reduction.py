@@ -81,7 +81,7 @@ def sum_rows(
     anchors: tl.tuple,
     negatives: tl.tuple,
     shared: tl.tuple,
-    rate: float,
+    steepness: float,
     least_out: tl.tensor,
     total_out: tl.tensor,
     kind: tl.constexpr,
@@ -97,9 +97,9 @@ def sum_rows(
         delta, counts = _tile(anchors, negatives, shared, i[:, None], j[None, :], kind)
         if form == EXP:  # about the least so far, so that nothing overflows
             lower = tl.minimum(least, tl.min(tl.where(counts, delta, 1e30), 1))
-            total *= tl.exp(rate * (lower - least))
+            total *= tl.exp(steepness * (lower - least))
             least = lower
-            terms = tl.exp(rate * tl.where(counts, least[:, None] - delta, 0.0))
+            terms = tl.exp(steepness * tl.where(counts, least[:, None] - delta, 0.0))
         elif form == SOFTPLUS:
             small = tl.exp(-tl.abs(delta))
             series = small * (1 - small * (0.5 - small / 3))  # 1 + small would round it away
@@ -116,7 +116,7 @@ def sum_pulls(
     anchors: tl.tuple,
     negatives: tl.tuple,
     shared: tl.tuple,
-    rate: float,
+    steepness: float,
     leasts: tl.tensor,
     factors: tl.tensor,
     pulls_out: tl.tensor,
@@ -149,7 +149,7 @@ def sum_pulls(
         delta, counts = _tile(anchors, negatives, shared, i, j, kind)
         anchor = tl.minimum(i, anchors[2] - 1)
         if form == EXP:
-            weights = tl.exp(rate * tl.where(counts, tl.load(leasts + anchor) - delta, 0.0))
+            weights = tl.exp(steepness * tl.where(counts, tl.load(leasts + anchor) - delta, 0.0))
         elif form == SOFTPLUS:
             small = tl.exp(-tl.abs(delta))
             weights = tl.where(delta < 0, 1.0, small) / (1 + small)

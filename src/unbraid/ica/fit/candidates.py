@@ -10,13 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid._ranks import agreed
+from unbraid._ranks import from_first_rank
 from unbraid.data import Batch, Pairs, Recordings
 from unbraid.data.recordings import starts
 from unbraid.ica.fit import pairing, recipes
 from unbraid.ica.fit.features import fit_features, per_channel
-from unbraid.ica.fit.fitting import Environment, Fit, first_state, fit_model, prepared
-from unbraid.ica.fit.ranking import JUDGED_ROWS, REFERENCE_ROWS, Embed, Examination, Marks
+from unbraid.ica.fit.fitting import Fit, FitContext, first_state, fit_model, prepared
+from unbraid.ica.fit.ranking import (
+    QUERY_ROWS,
+    REFERENCE_ROWS,
+    ChannelPrediction,
+    Embed,
+    Measurements,
+)
 from unbraid.ica.fit.settings import LINEAR, Method, Settings
 from unbraid.ica.fit.stages.linear import linear_weights
 from unbraid.ica.fit.state import THE_DATA, Side
@@ -30,7 +36,9 @@ class Candidate:
     method: Method
     features: str
     width: int
-    marks: Marks | None = None  # this and the measures are empty for one that had no rival
+    measurements: Measurements | None = (
+        None  # this and the measures are empty for one that had no rival
+    )
     score: float = math.nan  # at its own width
     bits: float = math.nan
     visits: float = math.nan  # how many time scales of its slowest factor the data spans
@@ -50,36 +58,38 @@ class Trials:
         features: str,
         widths: Sequence[int],
         share: float,
-        outside: Environment,
+        context: FitContext,
     ) -> None:
         """``widths`` are those that will surely be tried, and ``share`` is held out."""
-        self._settings, self._channels, self._outside = settings, channels, outside
+        self._settings, self._channels, self._context = settings, channels, context
         self.features, self.n_components, narrowest = features, settings.n_components, widths[0]
         sizes = settings.window, narrowest, per_channel(features, narrowest)
         self._data, self._pairs = pairing.pairs_in_time(data, settings.lag_at(narrowest), *sizes)
         self._held_out, rng = self._pairs.split(share)[1], np.random.default_rng(0)
-        self._judged = self._held_out.sample(JUDGED_ROWS, rng).second
+        self._queries = self._held_out.sample(QUERY_ROWS, rng).second
         self._reference = self._training_pairs(widths[-1]).sample(REFERENCE_ROWS, rng).second
-        self._examinations: dict[int, Examination] = {}
+        self._predictions: dict[int, ChannelPrediction] = {}
         self._latest: tuple[tuple[str, int], Side] | None = None
 
     def plain(self, features: str) -> Candidate:
         """The plain network as a candidate. It is fitted in full, so that it need not be fitted
         again if it wins."""
         side = self._side(features, 1)
-        outside = self._outside._replace(rng=deepcopy(self._outside.rng))
-        fit = fit_model(self._settings, Method.PLAIN, [side], self._pairs, outside)
+        context = self._context._replace(rng=deepcopy(self._context.rng))
+        fit = fit_model(self._settings, Method.PLAIN, [side], self._pairs, context)
         (steps,) = fit.model.steps
         is_same = features == self.features
-        examination = self._examination(1) if is_same else self._examine(side, 1)
+        prediction = self._prediction(1) if is_same else self._new_prediction(side, 1)
 
         def embed(lines: Tensor) -> Tensor:
             return fit.model.critic(steps.project(lines), 0)
 
         strongest = steps.whitening.projection[:, : self._settings.n_components]
-        held = agreed([examination.explained(one) for one in (embed, lambda x: x @ strongest)])
-        marked = self._marked(Method.PLAIN, 1, *examination.marks(embed))
-        return replace(marked, features=features, fit=fit, explained=(held[0], held[1]))
+        held = from_first_rank(
+            [prediction.explained(one) for one in (embed, lambda x: x @ strongest)]
+        )
+        candidate = self._candidate(Method.PLAIN, 1, *prediction.measurements(embed))
+        return replace(candidate, features=features, fit=fit, explained=(held[0], held[1]))
 
     def at(self, width: int, methods: Sequence[Method]) -> list[Candidate]:
         """The linear candidates at this width, and a briefly trained denoising network."""
@@ -93,29 +103,34 @@ class Trials:
         }
         if Method.DENOISING in methods:
             embeds[Method.DENOISING] = self._denoising(side, training)
-        found = self._examination(width).marks(*embeds.values()) if embeds else []
-        return [self._marked(one, width, marks) for one, marks in zip(embeds, found, strict=True)]
+        found = self._prediction(width).measurements(*embeds.values()) if embeds else []
+        return [
+            self._candidate(one, width, measurements)
+            for one, measurements in zip(embeds, found, strict=True)
+        ]
 
     def score(self, candidate: Candidate, width: int) -> float:
         """The candidate's R² for the hidden features of this width, which need not be its own."""
-        assert candidate.marks is not None
-        return agreed(self._examination(width).score(candidate.marks))
+        assert candidate.measurements is not None
+        return from_first_rank(self._prediction(width).score(candidate.measurements))
 
-    def _marked(self, method: Method, width: int, marks: Marks) -> Candidate:
-        visits = len(self._pairs) / self._settings.lag_at(width)[0] / marks.time_scale
-        measures = agreed((self._examination(width).score(marks), marks.bits, visits))
-        return Candidate(method, self.features, width, marks, *measures)
+    def _candidate(self, method: Method, width: int, measurements: Measurements) -> Candidate:
+        visits = len(self._pairs) / self._settings.lag_at(width)[0] / measurements.time_scale
+        measures = from_first_rank(
+            (self._prediction(width).score(measurements), measurements.bits, visits)
+        )
+        return Candidate(method, self.features, width, measurements, *measures)
 
-    def _examination(self, width: int) -> Examination:
-        if width not in self._examinations:
-            self._examinations[width] = self._examine(self._side(self.features, width), width)
-        return self._examinations[width]
+    def _prediction(self, width: int) -> ChannelPrediction:
+        if width not in self._predictions:
+            self._predictions[width] = self._new_prediction(self._side(self.features, width), width)
+        return self._predictions[width]
 
-    def _examine(self, side: Side, width: int) -> Examination:
-        edges, rows = starts(self._data), self._judged
+    def _new_prediction(self, side: Side, width: int) -> ChannelPrediction:
+        edges, rows = starts(self._data), self._queries
         beginnings = edges[np.searchsorted(edges, rows, side="right") - 1]
         partners = np.maximum(rows - self._settings.lag_at(width)[0], beginnings)
-        return Examination(side, self._reference, Batch(partners, rows))
+        return ChannelPrediction(side, self._reference, Batch(partners, rows))
 
     def _side(self, kind: str, width: int) -> Side:
         """Only the latest is kept, for the features can be as large as the data."""
@@ -131,12 +146,12 @@ class Trials:
         return pairs.clear_of(self._held_out.second)
 
     def _denoising(self, side: Side, training: Pairs) -> Embed:
-        settings, outside = self._settings, self._outside
-        watch = outside.watch.under_one_name("candidates")
-        outside = Environment(outside.device, deepcopy(outside.rng), watch)
+        settings, context = self._settings, self._context
+        callbacks = context.callbacks.under_stage_name("candidates")
+        context = FitContext(context.device, deepcopy(context.rng), callbacks)
         steps = min(TRIAL_STEPS, settings.max_steps or TRIAL_STEPS)
         # Its own checks decide nothing, so they may as well be on pairs that it trains on.
-        state = first_state(settings, Method.DENOISING, [side], training, outside, steps, False)
+        state = first_state(settings, Method.DENOISING, [side], training, context, steps, False)
         critic = recipes.follow(recipes.TRIAL, state).critic.cpu().eval()
 
         def embed(lines: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from unbraid.data import Recordings
 from unbraid.ica.fit.candidates import Candidate, Trials
-from unbraid.ica.fit.fitting import Environment, Fit
+from unbraid.ica.fit.fitting import Fit, FitContext
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
 from unbraid.ica.fit.scan import Scan
 from unbraid.ica.fit.settings import LINEAR, Method, Settings
@@ -45,7 +45,7 @@ class Choice(NamedTuple):
 
 
 def choose(
-    settings: Settings, data: Recordings, channels: Scaling, scan: Scan, outside: Environment
+    settings: Settings, data: Recordings, channels: Scaling, scan: Scan, context: FitContext
 ) -> Choice:
     """Try widths from the narrowest up, for as long as a wider one wins."""
     methods, plain_features = settings.methods, settings.features or "levels"
@@ -64,7 +64,7 @@ def choose(
         return Choice(Candidate(Method.DENOISING, scan.features, scan.peak), {})
     # The plain network is trained only once, and so on the usual share.
     share = HELD_OUT_SHARE * (1 if tries_plain else 2)
-    trials = Trials(settings, data, channels, scan.features, widths, share, outside)
+    trials = Trials(settings, data, channels, scan.features, widths, share, context)
     tried: list[Candidate] = []
     if tries_plain:
         tried = [trials.plain(plain_features), *trials.at(1, [m for m in methods if m in LINEAR])]

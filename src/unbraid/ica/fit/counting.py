@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid._errors import warn
-from unbraid._ranks import agreed
+from unbraid._ranks import from_first_rank
 from unbraid.data import Pairs
-from unbraid.ica import _axes
-from unbraid.ica._novelty import most_novel, novelty
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._novelty import most_novel, novelty
 from unbraid.ica.fit import recipes
-from unbraid.ica.fit.fitting import Environment, first_state, with_whitening
+from unbraid.ica.fit.fitting import FitContext, first_state, with_whitening
 from unbraid.ica.fit.settings import Method, Settings
 from unbraid.ica.fit.state import Side, State
 
@@ -31,20 +31,20 @@ class _Embedding(NamedTuple):
 
 
 def count_factors(
-    settings: Settings, sides: Sequence[Side], pairs: Pairs, outside: Environment
+    settings: Settings, sides: Sequence[Side], pairs: Pairs, context: FitContext
 ) -> int:
     """At least 1, so that even noise has a model to diagnose."""
     settings = replace(settings, encoder="fast", betas=None, box=False, offsets="learned")
     whitened = [with_whitening(side, settings) for side in sides]
     if (rank := min(rank for _, rank in whitened)) <= 1:
         return 1
-    watch, one = outside.watch.under_one_name("count"), replace(settings, n_components=1)
-    state = first_state(one, Method.PLAIN, [side for side, _ in whitened], pairs, outside)
+    callbacks, one = context.callbacks.under_stage_name("count"), replace(settings, n_components=1)
+    state = first_state(one, Method.PLAIN, [side for side, _ in whitened], pairs, context)
     objective = state.objective
 
     def survey(width: int) -> _Embedding:
         these = replace(settings, n_components=width)
-        first = State.first(these, Method.PLAIN, state.sides, objective, state.generator, watch)
+        first = State.first(these, Method.PLAIN, state.sides, objective, state.generator, callbacks)
         critic = recipes.follow(recipes.SURVEY, first).critic
         seen, held_out = objective.halves(critic), objective.halves(critic, objective.held_out)
         slowest_first = _axes.slow_directions(*seen)
@@ -52,7 +52,9 @@ def count_factors(
 
     for width in (min(width, rank) for width in WIDTHS):
         wide = survey(width)
-        fewest, most = agreed([max(1, _count(wide, share)) for share in (SURELY_NEW, PERHAPS_NEW)])
+        fewest, most = from_first_rank(
+            [max(1, _count(wide, share)) for share in (SURELY_NEW, PERHAPS_NEW)]
+        )
         if fewest <= width - SPARE or width == rank:
             break
     else:
@@ -62,7 +64,7 @@ def count_factors(
     # One with no spare output cannot do that, and shows whether the wide one holds anything more.
     for count in range(fewest, most):
         seen, first, second = map(np.hstack, zip(survey(count), wide, strict=True))
-        if agreed(most_novel(seen, (first, second), count)) < LACKING:
+        if from_first_rank(most_novel(seen, (first, second), count)) < LACKING:
             return count
     return most
 

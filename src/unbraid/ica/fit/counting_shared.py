@@ -7,8 +7,8 @@ much. This is principal-axis factoring of the covariance from one half of a pair
 import numpy as np
 
 from unbraid.data import Pairs
-from unbraid.ica import _axes
-from unbraid.ica._novelty import novelty
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._novelty import novelty
 from unbraid.ica.fit.state import Side
 
 MOST_FACTORS, MOST_DIRECTIONS, MOST_COLUMNS, MOST_PAIRS = 32, 40, 1024, 10_000

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from unbraid._kernels import Reduction
-from unbraid._ranks import agreed
-from unbraid.ica import _axes
+from unbraid._ranks import from_first_rank
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.state import State
 from unbraid.ica.fit.stretch import stretch_factors
 from unbraid.losses import DeltaLoss
 from unbraid.training import Stage
 
-CRITERION_RATE = 2e-2
+CRITERION_LEARNING_RATE = 2e-2
 
 
 def blank_criterion(state: State, loss: str, betas: np.ndarray) -> DeltaLoss:
@@ -38,7 +38,7 @@ def restart_criterion(state: State, loss: str, betas: np.ndarray, halves: _axes.
         if network is not None:
             network.last.weight.zero_()
     first, second = halves
-    stretch = agreed(stretch_factors(first, second, objective.pool_size, loss))
+    stretch = from_first_rank(stretch_factors(first, second, objective.pool_size, loss))
     critic.stretch = None
     if stretch.max() > 1 and "stretching" not in state.settings.without:
         critic.stretch = torch.tensor(stretch).float().to(objective.device)
@@ -57,7 +57,9 @@ def restart_criterion(state: State, loss: str, betas: np.ndarray, halves: _axes.
 
 def tune_criterion(state: State, name: str, tempered: bool = True) -> None:
     """Train the scales and offsets while the encoder is frozen."""
-    stage = Stage(name, state.tuning_steps, CRITERION_RATE, state.check_every, cool_down=0.5)
+    stage = Stage(
+        name, state.tuning_steps, CRITERION_LEARNING_RATE, state.check_every, cool_down=0.5
+    )
     if tempered:  # later checks are compared with where this ends, so it must not go back
         stage = replace(stage, tolerance=math.inf)
     losses = state.objective.losses(state.critic, frozen=True, tempered=tempered)

@@ -10,28 +10,28 @@ import torch
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
-from unbraid._ranks import agreed
+from unbraid._ranks import from_first_rank
 from unbraid.data import Pairs, Recordings
 from unbraid.data.recordings import row_weights, starts
-from unbraid.ica import _axes
 from unbraid.ica._inputs import inputs_of
 from unbraid.ica._model import FactorModel
-from unbraid.ica._time_scales import Autocorrelation
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._time_scales import Autocorrelation
 from unbraid.ica.fit import budget, recipes
 from unbraid.ica.fit.objective import Objective
 from unbraid.ica.fit.settings import LINEAR, Method, Settings
 from unbraid.ica.fit.state import Side, State
 from unbraid.ica.frames.inputs import FrameInputs
 from unbraid.preprocessing import FrameScaling
-from unbraid.training import Progress, Watch, private_torch_seed, quickest_type
+from unbraid.training import Callbacks, Progress, private_torch_seed, quickest_type
 
 
-class Environment(NamedTuple):
+class FitContext(NamedTuple):
     """The device, the random generator and the callbacks of one fit."""
 
     device: torch.device
     rng: np.random.Generator
-    watch: Watch
+    callbacks: Callbacks
 
 
 class Fit(NamedTuple):
@@ -46,7 +46,7 @@ class Fit(NamedTuple):
 
 
 def fit_model(
-    settings: Settings, method: Method, sides: Sequence[Side], pairs: Pairs, outside: Environment
+    settings: Settings, method: Method, sides: Sequence[Side], pairs: Pairs, context: FitContext
 ) -> Fit:
     """``sides`` holds one modality, or two whose rows the pairs count one after the other."""
     steps = settings.max_steps or (
@@ -54,10 +54,10 @@ def fit_model(
         if method == Method.DENOISING
         else None
     )
-    state = first_state(settings, method, sides, pairs, outside, steps)
+    state = first_state(settings, method, sides, pairs, context, steps)
     recipe = recipes.FRAMES if state.objective.has_frames else recipes.RECIPES[method]
     seed = state.generator.initial_seed()
-    with nullcontext() if settings.preset else private_torch_seed(seed, outside.device):
+    with nullcontext() if settings.preset else private_torch_seed(seed, context.device):
         return _finished(recipes.follow(recipe, state))
 
 
@@ -66,7 +66,7 @@ def first_state(
     method: Method,
     sides: Sequence[Side],
     pairs: Pairs,
-    outside: Environment,
+    context: FitContext,
     steps: int | None = None,
     holds_out: bool = True,
 ) -> State:
@@ -80,9 +80,9 @@ def first_state(
         settings = replace(settings, batch_size=size, without=settings.without | {"stretching"})
     elif settings.preset:  # a user's encoder expects their channels, and dropout needs channels
         sides = [side.whitened() for side in sides]
-    inputs = [inputs_of(side.steps, side.features, outside.device) for side in sides]
+    inputs = [inputs_of(side.steps, side.features, context.device) for side in sides]
     if settings.preset:
-        quick = quickest_type(outside.device)
+        quick = quickest_type(context.device)
         inputs = [replace(i, dtype=quick) if isinstance(i, FrameInputs) else i for i in inputs]
     inputs[1:] = [replace(second, start=len(pairs)) for second in inputs[1:]]
     has_frames = any(isinstance(one, FrameInputs) for one in inputs)
@@ -91,9 +91,9 @@ def first_state(
         if has_frames
         else budget.auto_batch_size(len(pairs), settings.n_components)
     )
-    objective = Objective(inputs, pairs, batch_size, settings.without, outside.rng, holds_out)
-    generator = torch.Generator().manual_seed(int(outside.rng.integers(2**63)))
-    return State.first(settings, method, sides, objective, generator, outside.watch, steps)
+    objective = Objective(inputs, pairs, batch_size, settings.without, context.rng, holds_out)
+    generator = torch.Generator().manual_seed(int(context.rng.integers(2**63)))
+    return State.first(settings, method, sides, objective, generator, context.callbacks, steps)
 
 
 def prepared(side: Side, settings: Settings) -> Side:
@@ -136,18 +136,20 @@ def with_whitening(side: Side, settings: Settings) -> tuple[Side, int]:
     scaling = side.steps.scaling
     if isinstance(scaling, FrameScaling) and settings.preset != "linear":
         return side, max(len(scaling.mean), settings.n_components) * int(scaling.deviation.any())
-    steps, rank = agreed(side.steps.whitened(side.features, max(1, settings.n_components)))
+    steps, rank = from_first_rank(side.steps.whitened(side.features, max(1, settings.n_components)))
     return side._replace(steps=replace(steps, maps=()), whitening=steps.whitening), rank
 
 
 def _finished(state: State) -> Fit:
     critic, objective = state.critic, state.objective
     bits = objective.evaluate(critic)[0]
-    turn = np.eye(state.settings.n_components) if state.readout is None else state.readout
+    last_rotation = np.eye(state.settings.n_components) if state.readout is None else state.readout
     sample = objective.halves(critic)
     objective.sides.clear()  # frees the inputs
     steps = [side.steps for side in state.sides]
-    model = FactorModel(steps, state.architectures, critic.cpu().eval(), np.zeros(len(turn)), turn)
+    model = FactorModel(
+        steps, state.architectures, critic.cpu().eval(), np.zeros(len(last_rotation)), last_rotation
+    )
     features = state.sides[0].features
     model, order = _in_standard_form(model, features, sample, objective.training.ordered)
     betas = np.array(critic.criterion.beta)[order]

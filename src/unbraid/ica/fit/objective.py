@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from unbraid import _ranks
 from unbraid.data import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
-from unbraid.ica._axes import Halves
 from unbraid.ica._critic import SCORED_PAIRS, Critic, within
 from unbraid.ica._inputs import Inputs
-from unbraid.ica._slow_features import SlowFeatures
+from unbraid.ica.analysis._axes import Halves
+from unbraid.ica.analysis._slow_features import SlowFeatures
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
 from unbraid.ica.frames.unfolding import whitened_contrast
 from unbraid.losses._equations import EQUATIONS
@@ -23,7 +23,7 @@ from unbraid.nn import KeypointEncoder
 from unbraid.training import State, diverged
 
 SAMPLE_PAIRS, SAMPLE_FRAMES = 20_000, 8192  # pairs for the linear algebra between stages
-PLAINNESS = 0.3  # the weight of `KeypointEncoder.mixedness`
+READOUT_PENALTY = 0.3  # the weight of `KeypointEncoder.readout_penalty`
 POOL_PAIRS, POOL_FRAMES = 2**17, 2**16  # pairs among which neighbourhoods are found
 BRIEF_POOL_PAIRS = 2**15
 
@@ -58,7 +58,7 @@ class Objective:
         # Whether pairs are so close that a random batch holds few negatives to learn from.
         self.close = False
         # Whether each output is steered to use only the keypoints' rows, columns or appearance.
-        self.prefers_plain = False
+        self.penalises_mixed_readout = False
         self._pool = Pool()  # of the latest stream of batches
 
     def state(self, midway: bool) -> State:
@@ -96,7 +96,7 @@ class Objective:
         held_out, seen = (
             critic.bits(*self.embed(critic, b), b) for b in (self.held_out, self.seen)
         )
-        self.close = _ranks.agreed(self.close or held_out > math.log2(self.batch_size) / 2)
+        self.close = _ranks.from_first_rank(self.close or held_out > math.log2(self.batch_size) / 2)
         return held_out, seen
 
     def losses(self, critic: Critic, frozen: bool, tempered: bool) -> Iterator[Tensor]:
@@ -109,12 +109,12 @@ class Objective:
             penalty: Tensor | float = 0.0
             if frozen:
                 z, z_tilde = self.embed(critic, batch)
-            elif self.prefers_plain:
+            elif self.penalises_mixed_readout:
                 encoder = cast(KeypointEncoder, critic.encoders[0])
                 rows = np.concatenate(batch)
                 pooled = _ranks.in_shares(lambda some: encoder.pool(self.sides[0](some)), rows)
                 z, z_tilde = critic.head(0)(encoder.read(pooled)).chunk(2)
-                penalty = PLAINNESS * encoder.mixedness(pooled)
+                penalty = READOUT_PENALTY * encoder.readout_penalty(pooled)
             elif critic.shared:
                 z, z_tilde = critic.encode(self.sides[0], np.concatenate(batch), 0).chunk(2)
             else:
@@ -155,7 +155,7 @@ class Objective:
                 z = critic.embed(self.sides[0], pool.first, side=0)
                 z_tilde = z.lerp(z_tilde, critic.stretch)
             assert critic.criterion.log_scale is not None
-            scales = _ranks.agreed(critic.criterion.log_scale.detach().exp().cpu().numpy())
+            scales = _ranks.from_first_rank(critic.criterion.log_scale.detach().exp().cpu().numpy())
             return z_tilde.cpu().numpy() * scales
 
         # Batch norm would take its statistics from the neighbourhood instead of the data.

@@ -14,19 +14,19 @@ from torch import Tensor
 
 from unbraid._kernels import side_by_side
 from unbraid.data import Batch
-from unbraid.ica import _axes
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.stages.linear import DAMPING
 from unbraid.ica.fit.state import Side
 
 QUARTERS = 4
-REFERENCE_ROWS, JUDGED_ROWS, NEIGHBOURS = 4000, 2000, 100
+REFERENCE_ROWS, QUERY_ROWS, NEIGHBOURS = 4000, 2000, 100
 MOST_TARGETS = 256  # columns of a quarter
 _QUERIES_AT_ONCE = 32  # whose distances stay in the cache
 
 Embed = Callable[[Tensor], Tensor]  # from scaled windows to factors, up to an affine map
 
 
-class Marks(NamedTuple):
+class Measurements(NamedTuple):
     """What is measured of one candidate on the held-out rows."""
 
     neighbours: list[Tensor]  # for each quarter, (judged rows, neighbours) among the reference rows
@@ -34,7 +34,7 @@ class Marks(NamedTuple):
     time_scale: float  # of its slowest direction, in lags
 
 
-class Examination:
+class ChannelPrediction:
     """Predicts hidden channels from a candidate's factors, by nearest neighbours.
 
     It holds the features at one width. The neighbours are sought among the ``reference`` rows of
@@ -51,7 +51,7 @@ class Examination:
         self._targets = [self._target(hidden) for hidden in self._hidden]
 
     @torch.no_grad()
-    def marks(self, *embeds: Embed) -> list[Marks]:
+    def measurements(self, *embeds: Embed) -> list[Measurements]:
         """Measure each of these candidates, with each quarter of the channels hidden in turn."""
         found = [
             side_by_side([partial(self._nearest, embed(lines)) for embed in embeds])
@@ -59,19 +59,19 @@ class Examination:
         ]
         neighbours = zip(*found, strict=True)
         return [
-            Marks(list(own), *self._slowness(embed))
+            Measurements(list(own), *self._slowness(embed))
             for own, embed in zip(neighbours, embeds, strict=True)
         ]
 
     @torch.no_grad()
     def explained(self, embed: Embed) -> float:
         """`score` with nothing hidden: how much of the features the factors hold."""
-        return self.score(Marks([self._nearest(embed(self._lines))] * QUARTERS, 0.0, 0.0))
+        return self.score(Measurements([self._nearest(embed(self._lines))] * QUARTERS, 0.0, 0.0))
 
-    def score(self, marks: Marks) -> float:
+    def score(self, measurements: Measurements) -> float:
         """The R² of the hidden features. The candidate may be of another width."""
         errors = total = 1e-12
-        for target, nearest in zip(self._targets, marks.neighbours, strict=False):
+        for target, nearest in zip(self._targets, measurements.neighbours, strict=False):
             known, true = target.tensor_split([self._n_reference])
             predicted = torch.nn.functional.embedding_bag(nearest, known, mode="mean")
             errors += float((true - predicted).square().sum())
@@ -112,9 +112,9 @@ class Examination:
     def _nearest(self, factors: Tensor) -> Tensor:
         z = factors.double().numpy()
         z = (z - z[: self._n_reference].mean(0)) @ _axes.whitening(z[: self._n_reference])
-        known, judged = torch.from_numpy(z).float().tensor_split([self._n_reference])
+        known, queries = torch.from_numpy(z).float().tensor_split([self._n_reference])
         count = max(1, min(NEIGHBOURS, len(known) // 20))
-        return torch.from_numpy(nearest_rows(known.numpy(), judged.numpy(), count))
+        return torch.from_numpy(nearest_rows(known.numpy(), queries.numpy(), count))
 
 
 def nearest_rows(known: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:

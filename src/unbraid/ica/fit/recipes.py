@@ -6,7 +6,7 @@ from unbraid.ica.fit.settings import LINEAR, Method
 from unbraid.ica.fit.stages import axes, denoise, denoise_start, subspace
 from unbraid.ica.fit.stages.likelihood import make_room_for_likelihood, polish_by_likelihood
 from unbraid.ica.fit.stages.linear import solve_linear
-from unbraid.ica.fit.stages.spare import fill_spare_columns
+from unbraid.ica.fit.stages.spare import replace_spare_factors
 from unbraid.ica.fit.stages.start import build, start
 from unbraid.ica.fit.stages.straighten import straighten
 from unbraid.ica.fit.state import State
@@ -25,13 +25,13 @@ def _unless_kept_linear(*recipe: Callable[[State], State]) -> Callable[[State], 
     return lambda state: state if state.is_final else follow(recipe, state)
 
 
-_ENDING: Recipe = fill_spare_columns, axes.settle_criterion
+_ENDING: Recipe = replace_spare_factors, axes.refit_criterion
 _AFTER_THE_START: Recipe = (
     make_room_for_likelihood,
     subspace.find_subspace,
-    _unless_kept_linear(axes.train_axes, axes.polish, axes.mend_axes, polish_by_likelihood),
+    _unless_kept_linear(axes.train_axes, axes.polish, axes.realign_axes, polish_by_likelihood),
     *_ENDING,
-    axes.turn_round_axes,
+    axes.rotate_gaussian_axes,
 )
 
 RECIPES: dict[Method, Recipe] = {
@@ -41,11 +41,11 @@ RECIPES: dict[Method, Recipe] = {
         denoise_start.start_from_both,
         denoise.denoise_subspace,
         denoise.denoise_on_axes,
-        denoise.settle_rings,
-        axes.turn_under_noise,
+        denoise.fix_ring_radii,
+        axes.rotate_under_noise,
         *_ENDING,
     ),
-    **dict.fromkeys(LINEAR, (build, solve_linear, axes.turn_under_noise, *_ENDING)),
+    **dict.fromkeys(LINEAR, (build, solve_linear, axes.rotate_under_noise, *_ENDING)),
 }
 FRAMES: Recipe = build, start_on_frames, *_AFTER_THE_START
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from unbraid.data import Batch, Pairs
 from unbraid.data.recordings import Recordings, n_rows, row_weights, starts, windows, with_arrays
-from unbraid.ica import _axes
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.features import filters_for, looks_like_counts, per_channel
 from unbraid.ica.fit.pairing import excerpt
 from unbraid.ica.fit.settings import Settings
@@ -89,8 +89,8 @@ def _unbroken_lengths(data: Recordings) -> np.ndarray:
     """Of the recordings, or of their stretches between rows of weight 0."""
     if (weights := row_weights(data)) is None:
         return np.array(data.lengths)
-    marked = np.insert(weights > 0, starts(data), False)
-    return np.diff(np.flatnonzero(~marked)) - 1
+    candidate = np.insert(weights > 0, starts(data), False)
+    return np.diff(np.flatnonzero(~candidate)) - 1
 
 
 class _Scanner:

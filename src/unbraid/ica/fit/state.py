@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from unbraid._checks import row_chunks
 from unbraid.data import Batch, Recordings
-from unbraid.ica._axes import Halves
 from unbraid.ica._critic import Critic
 from unbraid.ica._encoders import Architecture, Traits, traits_of
+from unbraid.ica.analysis._axes import Halves
 from unbraid.ica.fit.budget import auto_steps, auto_steps_on_frames
 from unbraid.ica.fit.objective import Objective
 from unbraid.ica.fit.settings import Method, Settings
 from unbraid.preprocessing import Preprocessing, Whitening
-from unbraid.training import Outcome, Soap, Stage, Trainer, Watch
+from unbraid.training import Callbacks, Outcome, Soap, Stage, Trainer
 
 # With close pairs the score is near its ceiling, and tempering moves it by more than progress does:
 NOISE_WHEN_CLOSE = 0.2
@@ -81,7 +81,7 @@ class State:
         sides: Sequence[Side],
         objective: Objective,
         generator: torch.Generator,
-        watch: Watch,
+        callbacks: Callbacks,
         steps: int | None = None,
     ) -> Self:
         """``steps`` takes the place of the budget that the size of the data gives."""
@@ -93,7 +93,7 @@ class State:
         budget = steps or settings.max_steps or usual
         rarest = 400 if objective.has_frames else 150
         every = int(np.clip(n_pairs // objective.batch_size, 25, rarest))
-        trainer = Trainer(budget, watch, objective)
+        trainer = Trainer(budget, callbacks, objective)
         tuning = min(100, budget // 25)
         return cls(settings, method, sides, objective, generator, trainer, every, tuning)
 

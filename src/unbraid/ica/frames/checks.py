@@ -34,11 +34,11 @@ def doubt_about(recordings: Sequence[Recording]) -> str | None:
     longest = max(recordings, key=len)
     if not isinstance(longest, Frames):
         return None
-    colours, *sides = longest.frame_shape
+    colours, *extents = longest.frame_shape
     taken = f"The data is taken for frames of {describe(longest.frame_shape)}"
     if colours > _MOST_BANDS:
         return f"{taken}. For clips stacked as (clips, time, height, width), pass list(X)."
-    if min(sides) >= max(_SMALLEST_SIDE, max(sides) / _LONGEST_ASPECT) and _is_smooth(longest):
+    if min(extents) >= max(_SMALLEST_SIDE, max(extents) / _LONGEST_ASPECT) and _is_smooth(longest):
         return None
     return (
         f"{taken}, but they do not look like images. For trials stacked as (trials, time, "

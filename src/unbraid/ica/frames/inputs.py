@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unbraid.data.recordings import Recordings, n_rows, window_rows
 from unbraid.preprocessing import Preprocessing
-from unbraid.training import sent
+from unbraid.training import to_device
 
 FAST_PIXELS = 128**2  # the most that the fast encoder is given
 # Shrunken frames are kept, rather than made again for each batch, if they take at most this share
@@ -40,7 +40,7 @@ class FrameInputs:
             windows = self.steps.scaled(self.data, rows - self.start)
         else:
             windows = self.kept[window_rows(rows - self.start, self.steps.window)]
-        return self.steps.project(sent(windows, self.device).to(self.dtype))
+        return self.steps.project(to_device(windows, self.device).to(self.dtype))
 
     @property
     def shape(self) -> tuple[int, ...]:

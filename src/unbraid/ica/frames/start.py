@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from unbraid.ica import _axes
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.criterion import tune_criterion
 from unbraid.ica.fit.stages.start import start, with_new_critic
 from unbraid.ica.fit.state import NOISE_WHEN_CLOSE, State
@@ -13,8 +13,8 @@ from unbraid.nn import KeypointEncoder
 from unbraid.training import Soap, Stage
 
 # For many frames: the shares of all steps that come before the usual stages, and their rate.
-WIDE_SHARE, NARROW_SHARE, UNFOLDING_SHARE, SEEING_RATE = 0.3, 0.12, 0.4, 5e-3
-SPARE_COLUMNS = 14
+WIDE_SHARE, NARROW_SHARE, UNFOLDING_SHARE, FIRST_LEARNING_RATE = 0.3, 0.12, 0.4, 5e-3
+EXTRA_OUTPUTS = 14
 # Unfolding bends the axes, which costs a little. If it costs more bits, it has lost a factor:
 LOST_FACTOR = 0.75
 
@@ -27,9 +27,9 @@ def start_on_frames(state: State) -> State:
         return _unfolded(state, encoder)
     if "plainness" in state.settings.without:
         return start(state)
-    encoder.start_plain()
+    encoder.start_unmixed()
     state = start(state)
-    state.objective.prefers_plain = True
+    state.objective.penalises_mixed_readout = True
     return state
 
 
@@ -40,7 +40,7 @@ def _unfolded(state: State, encoder: KeypointEncoder) -> State:
     n_components, objective = state.settings.n_components, state.objective
     share = WIDE_SHARE + NARROW_SHARE + UNFOLDING_SHARE
     steps = min(state.left(0), 0.95 * state.left(6) / share)  # six tunings are still to come
-    stage = Stage("seeing", 0, SEEING_RATE, 2 * state.check_every, cool_down=0.3)
+    stage = Stage("seeing", 0, FIRST_LEARNING_RATE, 2 * state.check_every, cool_down=0.3)
     stage = replace(stage, tolerance=NOISE_WHEN_CLOSE, patience=8 * state.check_every)
 
     def see(state: State, share: float) -> None:
@@ -53,7 +53,7 @@ def _unfolded(state: State, encoder: KeypointEncoder) -> State:
         encoder.follow_with(head.T @ head.new_tensor(slowest.copy()))
         return start(state)
 
-    width = n_components + SPARE_COLUMNS * ("seeing" not in state.settings.without)
+    width = n_components + EXTRA_OUTPUTS * ("seeing" not in state.settings.without)
     encoder.widen(width, state.generator)
     state = with_new_critic(state, width)
     tune_criterion(state, "start")

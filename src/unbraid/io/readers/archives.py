@@ -11,7 +11,7 @@ import numpy as np
 from unbraid._checks import check_lengths
 from unbraid._errors import InputError
 from unbraid._limits import check_declared
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.sheet import (
     Column,
     Sheet,
@@ -41,9 +41,9 @@ def load_entry(path: Path, name: str, entry: Entry) -> np.ndarray:
     return entry.load()
 
 
-def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> Sheet:
+def read_archive(path: Path, entries: Mapping[str, Entry], options: ReadOptions) -> Sheet:
     """Names are paths with slashes. Arrays beside the table give column names, time and groups."""
-    key = _only_table(path, entries) if request.key is None else _find(path, entries, request.key)
+    key = _only_table(path, entries) if options.key is None else _find(path, entries, options.key)
     label, shape = f"{path}, array {key!r}", entries[key].shape
     folder = posixpath.dirname(key)
     beside = {posixpath.basename(n): n for n in entries if posixpath.dirname(n) == folder}
@@ -64,7 +64,7 @@ def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> 
         for short, name in beside.items()
         if name != key and is_time_name(short) and entries[name].shape == shape[:1]
     }
-    for flag, wanted in request.named_columns().items():
+    for flag, wanted in options.named_columns().items():
         name = beside.get(wanted, wanted.strip("/"))
         if wanted not in own and name in entries:
             if entries[name].shape not in (shape[:1], (shape[0], 1)):
@@ -78,17 +78,17 @@ def read_archive(path: Path, entries: Mapping[str, Entry], request: Request) -> 
         for short, name in extras.items()
         if short not in own
     ]
-    for wanted in request.colour_names([*own, *beside]):
+    for wanted in options.colour_names([*own, *beside]):
         name = beside.get(wanted, wanted.strip("/"))
         if wanted not in {*own, *extras} and name in entries:
             columns += _colour_columns(path, wanted, load(name), shape[0])
             extras[wanted] = name
 
     lengths, notes = None, []
-    if request.key is None and len(entries) > 1 + len(extras):
+    if options.key is None and len(entries) > 1 + len(extras):
         notes.append(f"{path}: reading {key!r}, its only table. --key chooses another array.")
-    if request.lengths is not None:
-        name = _find(path, entries, beside.get(request.lengths, request.lengths), "--lengths")
+    if options.lengths is not None:
+        name = _find(path, entries, beside.get(options.lengths, options.lengths), "--lengths")
         lengths = check_lengths(load(name), shape[0], f"{path}: {name!r}")
     elif "lengths" in beside:
         notes.append(

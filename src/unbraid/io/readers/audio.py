@@ -13,7 +13,7 @@ import soundfile
 from unbraid._errors import InputError
 from unbraid._limits import check_declared
 from unbraid.data.spool import spool
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.sheet import Sheet, array_sheet, parsing
 
 SUFFIXES = (".wav", ".flac")
@@ -22,7 +22,7 @@ _FINEST_RATIO = 2000
 _UNKNOWN_LENGTH = 2**62  # libsndfile gives its largest number
 
 
-def read_audio(path: Path, request: Request) -> Sheet:
+def read_audio(path: Path, options: ReadOptions) -> Sheet:
     with _opened(path) as sound:
         check_declared(str(path), (sound.frames, sound.channels), 4, path.stat().st_size)
         wide = sound.subtype in ("PCM_32", "DOUBLE")

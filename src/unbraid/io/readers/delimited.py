@@ -19,7 +19,7 @@ from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid._limits import LONGEST_LINE
 from unbraid.io import text
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables import header
 from unbraid.io.tables.cells import as_arrow, may_hide_thousands
 from unbraid.io.tables.header import Layout
@@ -53,35 +53,38 @@ class Text(NamedTuple):
         yield from [rest] * bool(rest)
 
 
-def read_delimited(path: Path, request: Request) -> Sheet:
-    from unbraid.io.readers import pose, xvg  # which build on this module
+def read_delimited(path: Path, options: ReadOptions) -> Sheet:
+    from unbraid.io.readers.lab import pose, xvg
 
     text.check_size(path)
-    table = Text(str(path), path, request.encoding)
+    table = Text(str(path), path, options.encoding)
     if head := pose.pose_header(table):
-        return pose.read_pose_table(table, head, request)
-    sheet = text_sheet(table, request, names=xvg.legends(table.lines()))
+        return pose.read_pose_table(table, head, options)
+    sheet = text_sheet(table, options, names=xvg.legends(table.lines()))
     if sheet.also_numbered:
         sheet = replace(sheet, columns=[xvg.with_unit(column) for column in sheet.columns])
-    if not request.encoding and text.encoding_of(path, None) == text.WESTERN:
+    if not options.encoding and text.encoding_of(path, None) == text.WESTERN:
         sheet.notes.append(f"{path} is read as Windows-1252. --encoding names another.")
     return sheet
 
 
 def text_sheet(
-    table: Text, request: Request, delimiter: str | None = None, names: dict[int, str] | None = None
+    table: Text,
+    options: ReadOptions,
+    delimiter: str | None = None,
+    names: dict[int, str] | None = None,
 ) -> Sheet:
     """``names`` are those of some columns, from elsewhere than a header."""
     layout = header.find_layout(table.label, table.lines, delimiter)
     if names:
         layout = layout._replace(header=[names.get(at, str(at)) for at in range(layout.width)])
-    reader = TextColumns(table.label, layout, request)
+    reader = TextColumns(table.label, layout, options)
     # From the quickest way to the one that copes with most.
     cells = _regular(table, layout, reader.plain, reader.decimal)
     cells = _regular(table, layout, (), ".") if cells is None and reader.plain else cells
     lines: Sequence[int] = range(layout.first_line, 2**62)
     if cells is None:
-        cells, lines = _row_by_row(table, layout, request.missing == "gap")
+        cells, lines = _row_by_row(table, layout, options.missing == "gap")
     return replace(reader.sheet(cells, lines.__getitem__), also_numbered=bool(names))
 
 

@@ -14,23 +14,23 @@ from unbraid._errors import InputError
 from unbraid._limits import check_declared
 from unbraid.data.spool import is_large, mapped, stacked
 from unbraid.io.extras import extra
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.archives import Entry, read_archive
-from unbraid.io.request import Request
 from unbraid.io.tables.sheet import Sheet, as_text, parsing
 
 _DEEPEST = 32
 
 
-def read_hdf5(path: Path, request: Request) -> Sheet:
-    from unbraid.io.readers import nwb, pose  # which build on this module
+def read_hdf5(path: Path, options: ReadOptions) -> Sheet:
+    from unbraid.io.readers.lab import nwb, pose
 
     with parsing(path, "HDF5"), h5py.File(path, "r") as file:
         if "nwb_version" in file.attrs:
-            return nwb.read_nwb(path, request)
-        return pose.read_pose_arrays(path, file, request) or read_arrays(path, file, request)
+            return nwb.read_nwb(path, options)
+        return pose.read_pose_arrays(path, file, options) or read_arrays(path, file, options)
 
 
-def read_arrays(path: Path, file: Any, request: Request) -> Sheet:
+def read_arrays(path: Path, file: Any, options: ReadOptions) -> Sheet:
     entries, nodes = {}, dict(walk(file))
     for name, node in nodes.items():
         if isinstance(node, h5py.Dataset) and (node.shape or node.dtype.kind in "iuf"):
@@ -38,7 +38,7 @@ def read_arrays(path: Path, file: Any, request: Request) -> Sheet:
             if node.shape is not None and (is_text or node.dtype.kind != "O"):  # not references
                 dtype = np.dtype(f"S{node.dtype.itemsize}") if is_text else node.dtype
                 entries[name] = Entry(node.shape, dtype, partial(_filled, path, node), not is_text)
-    sheet = read_archive(path, entries, request)
+    sheet = read_archive(path, entries, options)
     return replace(sheet, has_gaps=len(_fill_values(nodes[sheet.key or ""])) > 0)
 
 

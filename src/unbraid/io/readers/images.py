@@ -13,7 +13,7 @@ from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.io.folders import natural_order
 from unbraid.io.framing import PREVIEW_SIDE, STILLS, Look, resizing_notes, spooled
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.sheet import Column, Sheet, frames_sheet, parsing
 
 SUFFIXES = (*STILLS, ".tif", ".tiff", ".gif")
@@ -39,8 +39,8 @@ class ImageFiles:
             colours = max(colours, _colours(image))
             _check_alike(kinds)
         ((self.own_size, self.dtype),) = kinds
-        self.sides = look.sides(*self.own_size)
-        self.shape = (pages or len(paths), look.colours or colours, *self.sides[::-1])
+        self.extents = look.extents(*self.own_size)
+        self.shape = (pages or len(paths), look.colours or colours, *self.extents[::-1])
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         found = np.empty((len(rows), *self.shape[1:]), self.dtype)
@@ -49,11 +49,11 @@ class ImageFiles:
         return found
 
     def read(
-        self, rows: Sequence[int], sides: tuple[int, int] | None = None
+        self, rows: Sequence[int], extents: tuple[int, int] | None = None
     ) -> Iterator[np.ndarray]:
         for row, (_, image) in zip(rows, self._opened(rows), strict=True):
             with parsing(self.paths[0 if self.pages else row], "image"):
-                frame = _pixels(image, sides or self.sides, self.shape[1])
+                frame = _pixels(image, extents or self.extents, self.shape[1])
             yield frame
 
     def _opened(self, rows: Sequence[int]) -> Iterator[tuple[str, Image.Image]]:
@@ -69,7 +69,7 @@ class ImageFiles:
                 yield f"{self.paths[0]}, page {row + 1},", image
 
 
-def read_folder(path: Path, request: Request) -> Sheet:
+def read_folder(path: Path, options: ReadOptions) -> Sheet:
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     paths = sorted((e for e in entries if e.suffix.lower() in SUFFIXES), key=natural_order)
     if not paths:
@@ -83,21 +83,21 @@ def read_folder(path: Path, request: Request) -> Sheet:
     notes = []
     if others := sorted({entry.name for entry in entries} - set(names)):
         notes.append(f"{path}: left out (no images): {quoted(others, 5)}.")
-    return _sheet(path, ImageFiles(paths, request.look.or_usual()), numbers, columns, notes)
+    return _sheet(path, ImageFiles(paths, options.look.or_usual()), numbers, columns, notes)
 
 
-def read_pages(path: Path, request: Request) -> Sheet:
+def read_pages(path: Path, options: ReadOptions) -> Sheet:
     with _image(path) as image, parsing(path, "image"):
         pages = getattr(image, "n_frames", 1)
-    return _sheet(path, ImageFiles([path], request.look.or_usual(), pages), None, [], [])
+    return _sheet(path, ImageFiles([path], options.look.or_usual(), pages), None, [], [])
 
 
 def read_squares(paths: Sequence[Path], most: int) -> np.ndarray:
     """Images of any sizes, stretched to one square of at most this side, and kept on disk."""
-    side, colours, depths = 1, 1, dict[np.dtype, Path]()
+    extent, colours, depths = 1, 1, dict[np.dtype, Path]()
     for path in paths:
         with _image(path) as image:
-            side, colours = max(side, *image.size), max(colours, _colours(image))
+            extent, colours = max(extent, *image.size), max(colours, _colours(image))
             depths.setdefault(_depth(image), path)
     if len(depths) > 1:
         one, other, *_ = (f"{path} has {8 * depth.itemsize} bits" for depth, path in depths.items())
@@ -105,7 +105,7 @@ def read_squares(paths: Sequence[Path], most: int) -> np.ndarray:
 
     def square(path: Path) -> np.ndarray:
         with _image(path) as image, parsing(path, "image"):
-            return _pixels(image, (min(side, most),) * 2, colours)
+            return _pixels(image, (min(extent, most),) * 2, colours)
 
     return spooled(map(square, paths))
 
@@ -122,9 +122,9 @@ def _sheet(
     notes: list[str],
 ) -> Sheet:
     def previews(rows: np.ndarray) -> np.ndarray:
-        return np.stack([*images.read(rows.tolist(), Look(PREVIEW_SIDE).sides(*images.own_size))])
+        return np.stack([*images.read(rows.tolist(), Look(PREVIEW_SIDE).extents(*images.own_size))])
 
-    notes += resizing_notes(str(path), images.own_size, images.sides)
+    notes += resizing_notes(str(path), images.own_size, images.extents)
     frames = spooled(images.read(range(images.shape[0])))
     return frames_sheet(str(path), frames, columns, notes, previews, numbers)
 
@@ -180,7 +180,7 @@ def _check_alike(kinds: dict[tuple[tuple[int, int], np.dtype], str]) -> None:
         )
 
 
-def _pixels(image: Image.Image, sides: tuple[int, int], colours: int) -> np.ndarray:
+def _pixels(image: Image.Image, extents: tuple[int, int], colours: int) -> np.ndarray:
     depth = _depth(image)
     if _is_turned(image):
         image = ImageOps.exif_transpose(image)
@@ -191,7 +191,7 @@ def _pixels(image: Image.Image, sides: tuple[int, int], colours: int) -> np.ndar
             behind = Image.new("RGBA", image.size, _BEHIND)
             image = Image.alpha_composite(behind, image.convert("RGBA"))
         image = image.convert("L" if colours == 1 else "RGB")
-    pixels = np.asarray(image.resize(sides, Image.Resampling.BILINEAR))
+    pixels = np.asarray(image.resize(extents, Image.Resampling.BILINEAR))
     pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
     pixels = pixels.round() if depth == np.uint16 else pixels
-    return np.broadcast_to(pixels.astype(depth), (colours, *sides[::-1]))
+    return np.broadcast_to(pixels.astype(depth), (colours, *extents[::-1]))

@@ -16,9 +16,10 @@ import scipy.sparse
 
 from unbraid._errors import InputError
 from unbraid._limits import check_declared
-from unbraid.io.readers import hdf5, suite2p
+from unbraid.io.read_options import ReadOptions
+from unbraid.io.readers import hdf5
 from unbraid.io.readers.archives import Entry, load_entry, read_archive
-from unbraid.io.request import Request
+from unbraid.io.readers.lab import suite2p
 from unbraid.io.tables.sheet import Sheet, as_text, parsing
 
 _TYPES = {"double": "f8", "single": "f4", "logical": "u1", "sparse": "f8"} | {
@@ -31,18 +32,18 @@ pickle.dump(scipy.io.loadmat(path, variable_names=[name])[name], sys.stdout.buff
 """
 
 
-def read_matlab(path: Path, request: Request) -> Sheet:
+def read_matlab(path: Path, options: ReadOptions) -> Sheet:
     with parsing(path, "MATLAB"):
         if not h5py.is_hdf5(path):
-            return _sheet(path, dict(_old_entries(path)), request)
+            return _sheet(path, dict(_old_entries(path)), options)
         with h5py.File(path, "r") as file:
-            return _sheet(path, dict(_new_entries(path, file)), request)
+            return _sheet(path, dict(_new_entries(path, file)), options)
 
 
-def _sheet(path: Path, entries: dict[str, Entry], request: Request) -> Sheet:
+def _sheet(path: Path, entries: dict[str, Entry], options: ReadOptions) -> Sheet:
     """suite2p's Fall.mat is known by its arrays."""
-    if not ({"F", "Fneu", "iscell"} <= entries.keys() and request.key in (None, *suite2p.KEYS)):
-        return read_archive(path, entries, request)
+    if not ({"F", "Fneu", "iscell"} <= entries.keys() and options.key in (None, *suite2p.KEYS)):
+        return read_archive(path, entries, options)
 
     def load(name: str) -> np.ndarray:
         if name not in entries:
@@ -51,7 +52,7 @@ def _sheet(path: Path, entries: dict[str, Entry], request: Request) -> Sheet:
 
     names = [name for name in ("fs", "neucoeff") if f"ops/{name}" in entries]
     plane = suite2p.Plane("", load, {name: float(load(f"ops/{name}").item()) for name in names})
-    return suite2p.cells_sheet(str(path), [plane], request.key or "F")
+    return suite2p.cells_sheet(str(path), [plane], options.key or "F")
 
 
 def _entry(shape: tuple[int, ...], dtype: Any, load: Callable[[], Any]) -> Entry:

@@ -12,18 +12,18 @@ import numpy as np
 
 from unbraid._checks import as_real_array, quoted
 from unbraid._errors import InputError
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.archives import Entry, load_entry, read_archive
-from unbraid.io.request import Request
 from unbraid.io.tables.sheet import Sheet, array_sheet, parsing
 
 
-def read_npy(path: Path, request: Request) -> Sheet:
+def read_npy(path: Path, options: ReadOptions) -> Sheet:
     return array_sheet(str(path), mapped_array(path))
 
 
-def read_npz(path: Path, request: Request) -> Sheet:
+def read_npz(path: Path, options: ReadOptions) -> Sheet:
     with _entries(path) as entries:
-        return read_archive(path, entries, request)
+        return read_archive(path, entries, options)
 
 
 def mapped_array(path: Path) -> np.ndarray:

@@ -14,11 +14,11 @@ from unbraid._errors import InputError
 from unbraid._limits import check_declared
 from unbraid.data.spool import is_large, joined, spool
 from unbraid.io.folders import natural_order
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.sheet import Column, Sheet, check_table_shape, parsing, typed_column
 
 
-def read_parquet(path: Path, request: Request) -> Sheet:
+def read_parquet(path: Path, options: ReadOptions) -> Sheet:
     return _read_folder(path) if path.is_dir() else _read_file(path)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid._errors import InputError
 from unbraid.io.framing import PREVIEW_SIDE, Look, resizing_notes, spooled
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.sheet import Column, Sheet, frames_sheet, parsing
 
 # Whatever a file is called, it is not opened as a playlist, which could name other files or hosts.
@@ -16,8 +16,8 @@ _CONTAINERS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,asf,flv,ogg,gif"
 _SPARE_FRAMES, _SPARE_SHARE = 3, 0.02  # by which a whole video may be shorter than it declares
 
 
-def read_video(path: Path, request: Request) -> Sheet:
-    look, times = request.look.or_usual(), []
+def read_video(path: Path, options: ReadOptions) -> Sheet:
+    look, times = options.look.or_usual(), []
     sizes: list[tuple[int, int]] = []
 
     def pixels() -> Iterator[np.ndarray]:
@@ -35,7 +35,7 @@ def read_video(path: Path, request: Request) -> Sheet:
     seconds = np.sort(np.array(times, dtype=float))  # an AVI stamps frames in the order of decoding
     is_timed = np.isfinite(seconds).all() and (np.diff(seconds) > 0).all()
     columns = [Column("time", seconds.round(6), beside=True)] if is_timed else []
-    notes = resizing_notes(str(path), sizes[0], look.sides(*sizes[0]))
+    notes = resizing_notes(str(path), sizes[0], look.extents(*sizes[0]))
     return frames_sheet(str(path), frames, columns, notes, previews)
 
 
@@ -101,12 +101,12 @@ def _orientation(frame: Any) -> tuple[bool, int, int]:
     return swaps, -1 if down < 0 else 1, -1 if across < 0 else 1
 
 
-def _upright(sides: tuple[int, int], frame: Any) -> tuple[int, int]:
-    return sides[::-1] if _orientation(frame)[0] else sides
+def _upright(extents: tuple[int, int], frame: Any) -> tuple[int, int]:
+    return extents[::-1] if _orientation(frame)[0] else extents
 
 
 def _pixels(frame: Any, look: Look) -> np.ndarray:
-    width, height = _upright(look.sides(*_upright((frame.width, frame.height), frame)), frame)
+    width, height = _upright(look.extents(*_upright((frame.width, frame.height), frame)), frame)
     colours = look.colours or (1 if frame.format.name.startswith("gray") else 3)
     kind = "gray" if colours == 1 else "rgb24"
     pixels = frame.to_ndarray(width=width, height=height, format=kind, interpolation="AREA")

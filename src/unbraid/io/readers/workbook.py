@@ -12,8 +12,8 @@ from openpyxl.utils import column_index_from_string
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid._limits import check_text
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.delimited import Text, text_sheet
-from unbraid.io.request import Request
 from unbraid.io.tables.cells import looks_like_number
 from unbraid.io.tables.sheet import Sheet, parsing
 
@@ -21,13 +21,13 @@ _TOP_ROWS = 1000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
-def read_workbook(path: Path, request: Request) -> Sheet:
+def read_workbook(path: Path, options: ReadOptions) -> Sheet:
     with parsing(path, ".xlsx"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions
         _check_size(path)
         with pd.ExcelFile(path, "openpyxl") as book:
             filled = [one for one in book.sheet_names if _has_numbers(_cells(book, one, _TOP_ROWS))]
-            key = filled[0] if request.key is None and len(filled) == 1 else request.key
+            key = filled[0] if options.key is None and len(filled) == 1 else options.key
             if not filled:
                 raise InputError(
                     f"{path} has no rows of numbers. It should have one for each time step."
@@ -41,7 +41,7 @@ def read_workbook(path: Path, request: Request) -> Sheet:
             cells = _cells(book, key, None)
     within_margin = cells.loc[:, (cells != "").any().idxmax() :]
     text = within_margin.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
-    return replace(text_sheet(Text(f"{path}, sheet {key!r}", text), request, "\t"), key=key)
+    return replace(text_sheet(Text(f"{path}, sheet {key!r}", text), options, "\t"), key=key)
 
 
 def _cells(book: pd.ExcelFile, name: str, n_rows: int | None) -> pd.DataFrame:

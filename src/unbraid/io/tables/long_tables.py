@@ -10,7 +10,7 @@ from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid._limits import MOST_VALUES, check_channels
 from unbraid.data.durations import unit_in_name
-from unbraid.io.request import NO_TIME, Request
+from unbraid.io.read_options import NO_TIME, ReadOptions
 from unbraid.io.tables import dates
 from unbraid.io.tables.roles import Roles, assign_roles, flagged_columns
 from unbraid.io.tables.sheet import Column, Sheet
@@ -21,12 +21,12 @@ _SENSOR = re.compile(r"sensor|variable|channel|tag|metric|parameter|signal|field
 _LOOKED_AT = 2**18
 
 
-def check_not_long(sheet: Sheet, roles: Roles, request: Request) -> None:
+def check_not_long(sheet: Sheet, roles: Roles, options: ReadOptions) -> None:
     """Its values would pass for one channel, which leaps from sensor to sensor."""
-    if sheet.frames is not None or sheet.typed or request.group or not request.in_order:
+    if sheet.frames is not None or sheet.typed or options.group or not options.in_order:
         return
     texts = [one for one in sheet.columns if roles.left_out.get(one.name) in ("text", "not chosen")]
-    clock = _clock(sheet, request)
+    clock = _clock(sheet, options)
     cyclic = [one for one in roles.stamps if one.is_cyclic]  # as numbered sensors in turn are
     for column in texts + cyclic + (roles.channels if len(roles.channels) == 2 else []):
         values = [one for one in roles.channels if one is not column]
@@ -51,20 +51,20 @@ def check_not_long(sheet: Sheet, roles: Roles, request: Request) -> None:
             )
 
 
-def pivoted(sheet: Sheet, request: Request) -> Sheet:
+def pivoted(sheet: Sheet, options: ReadOptions) -> Sheet:
     """A column for each sensor, and a row for each group and time; or with --bin, for each bin."""
-    flagged, clock = flagged_columns(sheet, request), _clock(sheet, request)
+    flagged, clock = flagged_columns(sheet, options), _clock(sheet, options)
     sensor, group = flagged["--pivot"], flagged.get("--group")
     if clock is None or clock is sensor:
         raise InputError(f"{sheet.label}: --pivot needs the time of each row. Name it with --time.")
-    values = _value_columns(sheet, request, {**flagged, "--time": clock})
+    values = _value_columns(sheet, options, {**flagged, "--time": clock})
     for column in (clock, sensor, *([group] if group else [])):
         if (absent := column.blanks()).any():
             place = sheet.place(int(absent.argmax()), column.name)
             raise InputError(
                 f"{place}: this is needed to pivot the row, and is missing. Fill it in."
             )
-    times, is_shown = _times(sheet, clock, request)
+    times, is_shown = _times(sheet, clock, options)
     keys = pd.DataFrame({"group": pd.factorize(group.values)[0] if group else 0, "time": times})
     rows = keys.groupby(["group", "time"]).ngroup().to_numpy()
     places, names = pd.factorize(sensor.shown)
@@ -75,7 +75,7 @@ def pivoted(sheet: Sheet, request: Request) -> Sheet:
             "sensor has times of its own, bring them together with --bin."
         )
     again = pd.Series(rows * len(names) + places).duplicated().to_numpy()
-    if again.any() and request.bin is None:
+    if again.any() and options.bin is None:
         raise InputError(
             f"{sheet.place(int(again.argmax()), sensor.name)}: {names[places[again.argmax()]]!r} "
             "has a value at this time already. Remove one, tell recordings apart with --group, or "
@@ -86,7 +86,7 @@ def pivoted(sheet: Sheet, request: Request) -> Sheet:
         wide = pd.Series(column.values).groupby([rows, places]).mean().unstack()
         suffix = f"_{column.name}" * (len(values) > 1)
         columns += [Column(f"{names[at]}{suffix}", wide[at].to_numpy(float)) for at in wide]
-    _check_aligned(sheet, columns, request)
+    _check_aligned(sheet, columns, options)
     stamp = clock.part(firsts) if is_shown else Column(clock.name, times[firsts], unit=clock.unit)
     stamps = [replace(stamp, is_index=True), *([group.part(firsts)] if group else [])]
     return Sheet(
@@ -98,34 +98,34 @@ def pivoted(sheet: Sheet, request: Request) -> Sheet:
             *sheet.notes,
             f"{sheet.label}: {quoted(v.name for v in values)} by {sensor.name!r}.",
         ],
-        stated_rate=1 / request.bin_width if request.bin_width else None,
+        stated_rate=1 / options.bin_width if options.bin_width else None,
         typed=True,
     )
 
 
-def _clock(sheet: Sheet, request: Request) -> Column | None:
-    if request.time not in (None, NO_TIME):
-        return next((one for one in sheet.columns if one.name == request.time), None)
+def _clock(sheet: Sheet, options: ReadOptions) -> Column | None:
+    if options.time not in (None, NO_TIME):
+        return next((one for one in sheet.columns if one.name == options.time), None)
     counters = (one for one in sheet.columns if is_counter_name(one.name) and one.name != "id")
     return next(filter(tells_time, sheet.columns), None) or next(counters, None)
 
 
-def _value_columns(sheet: Sheet, request: Request, flagged: dict[str, Column]) -> list[Column]:
+def _value_columns(sheet: Sheet, options: ReadOptions, flagged: dict[str, Column]) -> list[Column]:
     """--columns and --drop choose among the sensors; but --drop may name a column here too."""
-    dropped = [name for name in request.drop if name in {one.name for one in sheet.columns}]
+    dropped = [name for name in options.drop if name in {one.name for one in sheet.columns}]
     order = np.arange(len(sheet.columns[0].values))
-    values = assign_roles(sheet, Request(drop=dropped), flagged, order).channels
-    check_numbers(sheet, values, request)
+    values = assign_roles(sheet, ReadOptions(drop=dropped), flagged, order).channels
+    check_numbers(sheet, values, options)
     return values
 
 
-def _times(sheet: Sheet, clock: Column, request: Request) -> tuple[np.ndarray, bool]:
+def _times(sheet: Sheet, clock: Column, options: ReadOptions) -> tuple[np.ndarray, bool]:
     """What sorts the rows, and whether the file's own cells are to be shown for it."""
-    times, width = clock.values, request.bin_width
+    times, width = clock.values, options.bin_width
     if times.dtype == object:
         codes, cells = pd.factorize(times)
         read = dates.readings if dates.is_clock(cells) else dates.instants
-        whole = [one for one in read(cells, request.dates).values() if not pd.isna(one).any()]
+        whole = [one for one in read(cells, options.dates).values() if not pd.isna(one).any()]
         orders = {tuple(np.argsort(one)) for one in whole}
         in_order = [one for one in whole if (one[1:] >= one[:-1]).all()]
         if not whole or (len(orders) > 1 and not in_order):
@@ -138,15 +138,15 @@ def _times(sheet: Sheet, clock: Column, request: Request) -> tuple[np.ndarray, b
         return times, True
     if times.dtype.kind == "M":
         return pd.DatetimeIndex(times).floor(pd.Timedelta(width, "s")).to_numpy(), False
-    width /= (clock.is_numeric and (request.tick or unit_in_name(clock.name))) or 1
+    width /= (clock.is_numeric and (options.tick or unit_in_name(clock.name))) or 1
     return np.round(np.floor(times / width + 1e-9) * width, 9), False
 
 
-def _check_aligned(sheet: Sheet, columns: list[Column], request: Request) -> None:
+def _check_aligned(sheet: Sheet, columns: list[Column], options: ReadOptions) -> None:
     is_whole = np.all([np.isfinite(column.values) for column in columns], axis=0)
-    if is_whole.mean() < 0.1 and not (request.columns or request.drop or request.channels):
+    if is_whole.mean() < 0.1 and not (options.columns or options.drop or options.channels):
         raise InputError(
             f"{sheet.label}: all sensors have a value at only {is_whole.sum()} of {len(is_whole)} "
-            f"times. Take their means in bins of time with {'a wider ' * bool(request.bin)}--bin, "
+            f"times. Take their means in bins of time with {'a wider ' * bool(options.bin)}--bin, "
             "or leave out the rare ones with --drop."
         )

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from unbraid._errors import InputError
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.sheet import Sheet
 from unbraid.io.tables.timeline import Timeline, break_at_jumps, by_groups
 
 ROWS_AT_ONCE = 2**22
 
 
-def in_parts(sheet: Sheet, group: str | None, stamps: Sequence[str], request: Request) -> Timeline:
+def in_parts(
+    sheet: Sheet, group: str | None, stamps: Sequence[str], options: ReadOptions
+) -> Timeline:
     """Each part begins with the last row of the one before, and has its own usual step."""
     n_rows = len(sheet.columns[0].values)
     whole = Timeline(np.empty(0, np.int64), np.zeros(n_rows, dtype=bool))
@@ -28,7 +30,7 @@ def in_parts(sheet: Sheet, group: str | None, stamps: Sequence[str], request: Re
                 "rows cannot be gathered. Sort the file by group, then by time."
             )
         timeline.starts |= whole.starts[rows]
-        break_at_jumps(part, timeline, [columns[name] for name in stamps], request)
+        break_at_jumps(part, timeline, [columns[name] for name in stamps], options)
         whole.starts[rows][1:] = timeline.starts[1:]
         whole.jumps += [start + row for row in timeline.jumps]
         whole.notes += timeline.notes

@@ -9,7 +9,7 @@ from unbraid._checks import check_weights, quoted
 from unbraid._errors import InputError
 from unbraid._frames import check_finite_frames, describe
 from unbraid.io.framing import Previews
-from unbraid.io.request import NO_TIME, Request
+from unbraid.io.read_options import NO_TIME, ReadOptions
 from unbraid.io.tables import dates, long_timeline
 from unbraid.io.tables.long_tables import check_not_long
 from unbraid.io.tables.periods import Period, period_of
@@ -61,40 +61,40 @@ class Table:
         return f"{self.values.shape[1]} {'channels' if self.named else 'unnamed channels'}"
 
 
-def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
-    request = replace(request, missing="gap") if sheet.has_gaps else request
-    flagged, notes = flagged_columns(sheet, request), [*sheet.notes]
+def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
+    options = replace(options, missing="gap") if sheet.has_gaps else options
+    flagged, notes = flagged_columns(sheet, options), [*sheet.notes]
     is_long = sheet.line_of is None and len(sheet.columns[0].values) > long_timeline.ROWS_AT_ONCE
     top = sheet.part(slice(0, long_timeline.ROWS_AT_ONCE)) if is_long else sheet
-    timeline = by_groups(top, flagged_columns(top, request).get("--group"))
-    roles = assign_roles(sheet, request, flagged, timeline.order)
+    timeline = by_groups(top, flagged_columns(top, options).get("--group"))
+    roles = assign_roles(sheet, options, flagged, timeline.order)
     check_no_totals(sheet, roles)
-    check_not_long(sheet, roles, request)
+    check_not_long(sheet, roles, options)
     if sheet.frames is None:
-        values, n_missing = channel_values(sheet, roles.channels, request, notes)
-    elif request.scoring:
+        values, n_missing = channel_values(sheet, roles.channels, options, notes)
+    elif options.scoring:
         raise InputError(
             f"{sheet.label} holds frames. Give a table, with a column for each factor."
         )
     else:
         remedy = "Fill such values in, or break the recording at a NaN with --missing gap."
         values = sheet.frames
-        n_missing = check_finite_frames(values, sheet.label, request.missing == "gap", remedy)
-    minds_time = request.time != NO_TIME and request.in_order
+        n_missing = check_finite_frames(values, sheet.label, options.missing == "gap", remedy)
+    minds_time = options.time != NO_TIME and options.in_order
     if is_long:
         group = flagged["--group"].name if "--group" in flagged else None
         clocks = [column.name for column in roles.stamps if minds_time]
         timeline = long_timeline.in_parts(
-            sheet, group, clocks, request if minds_time else Request()
+            sheet, group, clocks, options if minds_time else ReadOptions()
         )
     elif minds_time:
-        break_at_jumps(sheet, timeline, roles.stamps, request)
+        break_at_jumps(sheet, timeline, roles.stamps, options)
 
     carried = [flagged["--group"]] if "--group" in flagged else []
     stamps = {_title(sheet, column): column.shown for column in carried + roles.stamps}
     is_untimed = not (timeline.jumps or timeline.is_dated or any(map(tells_time, roles.stamps)))
-    if request.row_period and is_untimed and not timeline.is_gathered:
-        stamps["time"] = (np.arange(len(values)) * request.row_period).round(18)
+    if options.row_period and is_untimed and not timeline.is_gathered:
+        stamps["time"] = (np.arange(len(values)) * options.row_period).round(18)
     notes += [*_notes(sheet, roles), *timeline.notes]
     if n_missing:
         notes.append(f"{sheet.label}: {n_missing} rows have missing values, and are left empty.")
@@ -107,7 +107,7 @@ def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
         timeline,
         roles.left_out,
         n_missing,
-        {one.name: colour_values(one, request) for one in colour_columns(sheet, request)},
+        {one.name: colour_values(one, options) for one in colour_columns(sheet, options)},
         _weights(sheet, flagged["--weights"], values) if "--weights" in flagged else None,
         sheet.key,
         sheet.rate,
@@ -120,10 +120,10 @@ def make_table(path: Path, sheet: Sheet, request: Request) -> Table:
     )
 
 
-def colour_values(column: Column, request: Request) -> np.ndarray:
+def colour_values(column: Column, options: ReadOptions) -> np.ndarray:
     """Dates become seconds, for they are a scale and not classes."""
     if column.values.dtype == object and tells_time(column):
-        for times in dates.readings(column.values, request.dates).values():
+        for times in dates.readings(column.values, options.dates).values():
             if np.isfinite(times).mean() > 0.9:
                 return times
     return column.values

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from unbraid._errors import InputError
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables import cells as text
 from unbraid.io.tables.header import Layout
 from unbraid.io.tables.sheet import Column, Sheet, numbered
@@ -19,12 +19,12 @@ class TextColumns:
     """From the first rows, it settles the decimal mark and which columns are ``plain``: numbers
     whose spelling is not needed, as that of a time is for the output."""
 
-    def __init__(self, label: str, layout: Layout, request: Request) -> None:
-        self.label, self.layout, self.request = label, layout, request
+    def __init__(self, label: str, layout: Layout, options: ReadOptions) -> None:
+        self.label, self.layout, self.options = label, layout, options
         self.names = (layout.header or numbered(layout.width))[: layout.width]
         self.top = list(zip(*(row.cells for row in layout.sample), strict=True))
-        self.decimal = request.decimal or self._decimal_mark()
-        wanted = {*request.named_columns().values(), *request.colour_names(self.names)}
+        self.decimal = options.decimal or self._decimal_mark()
+        wanted = {*options.named_columns().values(), *options.colour_names(self.names)}
         self.spelled = {
             at
             for at, (name, cells) in enumerate(zip(self.names, self.top, strict=True))
@@ -60,7 +60,7 @@ class TextColumns:
             return Column(name, cells.to_numpy())
         with_points, values = self._numbers(cells)
         if (
-            not self.request.decimal
+            not self.options.decimal
             and (row := text.doubtful_thousands(with_points, values)) is not None
         ):
             raise self._doubt(self.line_of(row), at, cells[row].as_py())
@@ -70,7 +70,7 @@ class TextColumns:
         if words and len(odd) == len(values):  # remarks can be too rare for the sample
             return Column(name, cells.to_numpy())
         statuses = sorted(one for one in words if text.is_status(one, self.names))
-        if statuses and self.request.missing == "gap":
+        if statuses and self.options.missing == "gap":
             example = f"such as {statuses[0][:40]!r} in column {name!r}"
             self.layout.notes.append(f"{self.label}: words {example} are taken as missing.")
             words -= set(statuses)
@@ -81,7 +81,7 @@ class TextColumns:
         return Column(name, values, shown, next(faults, None) if words else None)
 
     def _numbers(self, cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, np.ndarray]:
-        with_points = text.with_points(cells, self.decimal, self.request.decimal is not None)
+        with_points = text.with_points(cells, self.decimal, self.options.decimal is not None)
         return with_points, text.numbers(with_points)
 
     def _decimal_mark(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbraid._errors import InputError
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables import dates
 from unbraid.io.tables.calendar import calendar_parts, joined_date
 from unbraid.io.tables.sheet import Column, Sheet
@@ -74,18 +74,18 @@ def _is_empty_row(sheet: Sheet, rows: np.ndarray) -> np.ndarray:
 
 
 def break_at_jumps(
-    sheet: Sheet, timeline: Timeline, stamps: Sequence[Column], request: Request
+    sheet: Sheet, timeline: Timeline, stamps: Sequence[Column], options: ReadOptions
 ) -> None:
     """Add to ``timeline`` what the likeliest clock among the time and index columns shows."""
-    named = [column for column in stamps if column.name == request.time]
+    named = [column for column in stamps if column.name == options.time]
     timed = named or _with_dates_joined([column for column in stamps if tells_time(column)])
     if not timed and (date := joined_date(calendar_parts(stamps))):
         timed = [date]
     stamps = [column for column in stamps if not column.is_cyclic]
-    clocks = [(c, t) for c in timed if (t := _times(sheet, timeline, c, request)) is not None]
+    clocks = [(c, t) for c in timed if (t := _times(sheet, timeline, c, options)) is not None]
     if named and not clocks:
         raise InputError(
-            f"{sheet.label}: {request.time!r} holds no numbers, dates or clock times. Give another "
+            f"{sheet.label}: {options.time!r} holds no numbers, dates or clock times. Give another "
             "column to --time, or --time none."
         )
     is_time = bool(clocks)
@@ -96,7 +96,7 @@ def break_at_jumps(
     if not clocks:
         return
     column, times = max(clocks, key=lambda clock: (_steps(timeline, clock[1]) > 0).sum())
-    _check_filled(sheet, timeline, column, times, request)
+    _check_filled(sheet, timeline, column, times, options)
     steps = _steps(timeline, times)
     backwards = steps < 0
     # Tables that were joined end to end keep their own row numbers.
@@ -180,16 +180,18 @@ def _with_dates_joined(columns: list[Column]) -> list[Column]:
     return columns
 
 
-def _times(sheet: Sheet, timeline: Timeline, column: Column, request: Request) -> np.ndarray | None:
+def _times(
+    sheet: Sheet, timeline: Timeline, column: Column, options: ReadOptions
+) -> np.ndarray | None:
     """In the timeline's order; None for a column that cannot be read as time."""
     values = column.values[timeline.order]
     if values.dtype.kind == "M":
         return dates.instant_seconds(values)
     if column.is_numeric:
         return _counted_time(values)
-    readings = dates.readings(values, request.dates) if any(map(looks_like_date, values)) else {}
+    readings = dates.readings(values, options.dates) if any(map(looks_like_date, values)) else {}
     understood = {name: np.isfinite(times).mean() for name, times in readings.items()}
-    if max(understood.values(), default=0) < 0.5 and request.dates is None:
+    if max(understood.values(), default=0) < 0.5 and options.dates is None:
         timeline.notes.append(
             f"{sheet.label}: {column.name!r} cannot be read as time, so it is not checked for "
             "jumps and order."
@@ -233,7 +235,7 @@ def _counted_time(values: np.ndarray) -> np.ndarray:
 
 
 def _check_filled(
-    sheet: Sheet, timeline: Timeline, column: Column, times: np.ndarray, request: Request
+    sheet: Sheet, timeline: Timeline, column: Column, times: np.ndarray, options: ReadOptions
 ) -> None:
     for at in np.flatnonzero(~np.isfinite(times)):
         row = timeline.order[at]
@@ -243,7 +245,7 @@ def _check_filled(
                 f"{sheet.place(row, column.name)}: {cell[:40]!r} is no time like the others. "
                 "Correct it, say the order of day and month with --dates, or add --time none."
             )
-        if request.missing != "gap":
+        if options.missing != "gap":
             raise InputError(
                 f"{sheet.place(row, column.name)}: the time is missing. Fill it in, or add "
                 "--missing gap to break the recording there."

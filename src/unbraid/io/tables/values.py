@@ -9,7 +9,7 @@ from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid.data.sentinels import sentinels
 from unbraid.data.spool import is_large, spool, stacked
-from unbraid.io.request import Request
+from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.cells import is_status
 from unbraid.io.tables.sheet import Column, Sheet
 from unbraid.io.tables.stamps import MISSING
@@ -18,14 +18,14 @@ _TURNED = 2048  # rows
 
 
 def channel_values(
-    sheet: Sheet, channels: list[Column], request: Request, notes: list[str]
+    sheet: Sheet, channels: list[Column], options: ReadOptions, notes: list[str]
 ) -> tuple[np.ndarray, int]:
     """Also how many rows have a missing value. Adds to ``notes``."""
-    values = _values(sheet, channels, request)
-    codes = {} if sheet.typed or request.scoring else sentinels([values])
+    values = _values(sheet, channels, options)
+    codes = {} if sheet.typed or options.scoring else sentinels([values])
     for at, own in codes.items():
         place = sheet.place(int(np.isin(values[:, at], own).argmax()), channels[at].name)
-        if request.missing != "gap":
+        if options.missing != "gap":
             raise InputError(
                 f"{place}: {own[0]:g} lies far from all other values, and recurs, so it seems to "
                 "stand for no reading. Break the recording there with --missing gap, or leave the "
@@ -41,15 +41,15 @@ def channel_values(
 
     if codes:
         values = stacked(without_codes(values[rows]) for rows in row_chunks(*values.shape))
-    return values, _count_missing(sheet, channels, values, request)
+    return values, _count_missing(sheet, channels, values, options)
 
 
-def _values(sheet: Sheet, channels: list[Column], request: Request) -> np.ndarray:
+def _values(sheet: Sheet, channels: list[Column], options: ReadOptions) -> np.ndarray:
     if sheet.matrix is not None:
         own = sheet.columns[: sheet.matrix.shape[1]]
         if [column.name for column in channels] == [column.name for column in own]:
             return sheet.matrix  # which may be mapped from the file
-    check_numbers(sheet, channels, request)
+    check_numbers(sheet, channels, options)
     columns = [c.values if c.is_numeric else _classes(c.values) for c in channels]
     shape, dtype = (len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns})
 
@@ -65,22 +65,22 @@ def _values(sheet: Sheet, channels: list[Column], request: Request) -> np.ndarra
     return side_by_side(slice(0, shape[0]))
 
 
-def check_numbers(sheet: Sheet, channels: list[Column], request: Request) -> None:
+def check_numbers(sheet: Sheet, channels: list[Column], options: ReadOptions) -> None:
     faults = [(column.fault, column.name) for column in channels if column.fault]
-    if not request.text_as_classes:
+    if not options.text_as_classes:
         faults += [((0, str(c.values[0])), c.name) for c in channels if not c.is_numeric]
     if faults:
         (row, cell), name = min(faults, key=lambda fault: fault[0][0])
         raise InputError(
             f"{sheet.place(row, name)}: {cell[:40]!r} is not a plain, finite number. Correct it, "
-            f"or leave the column out with --drop.{_hint(cell, request)}"
+            f"or leave the column out with --drop.{_hint(cell, options)}"
         )
 
 
-def _hint(cell: str, request: Request) -> str:
-    if is_status(cell) and request.missing != "gap" and not request.scoring:
+def _hint(cell: str, options: ReadOptions) -> str:
+    if is_status(cell) and options.missing != "gap" and not options.scoring:
         return " With --missing gap, a word in place of a reading is a gap."
-    is_grouped = re.fullmatch(r"[-+]?\d+([.,'\s]\d+)+", cell) and not request.decimal
+    is_grouped = re.fullmatch(r"[-+]?\d+([.,'\s]\d+)+", cell) and not options.decimal
     return " If thousands are separated, name the decimal mark with --decimal." * bool(is_grouped)
 
 
@@ -97,20 +97,20 @@ def _classes(cells: np.ndarray) -> np.ndarray:
 
 
 def _count_missing(
-    sheet: Sheet, channels: list[Column], values: np.ndarray, request: Request
+    sheet: Sheet, channels: list[Column], values: np.ndarray, options: ReadOptions
 ) -> int:
     count = 0
     for rows in row_chunks(*values.shape) if values.dtype.kind == "f" else ():
         chunk = values[rows]
         if np.isfinite(chunk).all():
             continue
-        refused = np.isinf(chunk) if request.missing == "gap" else ~np.isfinite(chunk)
+        refused = np.isinf(chunk) if options.missing == "gap" else ~np.isfinite(chunk)
         if refused.any():
             row, at = divmod(int(refused.argmax()), values.shape[1])
             place = sheet.place(rows.start + row, channels[at].name)
             if np.isinf(chunk[row, at]):
                 raise InputError(f"{place}: the value is infinite. Correct it, or make it NaN.")
-            remedy = "" if request.scoring else ", or break the recording there with --missing gap"
+            remedy = "" if options.scoring else ", or break the recording there with --missing gap"
             raise InputError(
                 f"{place}: the value is missing (empty or NaN). Fill it in, choose other channels "
                 f"with --columns{remedy}."

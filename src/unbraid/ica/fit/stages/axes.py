@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid._ranks import agree_on, agreed
-from unbraid.ica import _axes
-from unbraid.ica._noisy_axes import find_noisy_axes
-from unbraid.ica._thresholds import DEPENDENT
+from unbraid._ranks import copy_from_first_rank, from_first_rank
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._noisy_axes import find_noisy_axes
+from unbraid.ica.analysis._thresholds import DEPENDENT
 from unbraid.ica.fit.criterion import restart_criterion, tune_criterion
 from unbraid.ica.fit.stages.start import matched_halves
 from unbraid.ica.fit.state import State
 from unbraid.training import Stage
 
-SCL_RATE = 0.15  # as a share of the other losses'; a few pairs make up most of its gradient
+SCL_SLOWDOWN = 0.15  # as a share of the other losses'; a few pairs make up most of its gradient
 AXES_SHARE, SCL_AXES_SHARE = 0.15, 0.5  # of the steps left after the subspace
-MENDING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
+REALIGNING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
 FAR_LAGS, FEWEST_FAR = 4, 100  # paces are compared over so many lags, if so many pairs are that far
 
@@ -36,36 +36,36 @@ def polish(state: State) -> State:
     """The subspace has improved since the axes and exponents were chosen, so choose again."""
     align(state, "polish", state.settings.loss)
     stage = _polishing(state)
-    pace = SCL_RATE if state.settings.loss == "scl" else 1
-    state.train(replace(stage, steps=state.left(1), rate=pace * stage.rate))
+    slowdown = SCL_SLOWDOWN if state.settings.loss == "scl" else 1
+    state.train(replace(stage, steps=state.left(1), learning_rate=slowdown * stage.learning_rate))
     return state
 
 
-def mend_axes(state: State) -> State:
+def realign_axes(state: State) -> State:
     """Rotate and polish once more if ICA now finds clearly better axes. A wrong exponent can hold
     two axes at an angle, which shows only once the embedding is accurate."""
     settings, critic = state.settings, state.critic
     is_fixed = settings.loss == "scl" or critic.box or settings.without & {"alignment", "mending"}
-    if is_fixed or _stays_plain(state):
+    if is_fixed or _skips_ica(state):
         return state
-    if agreed(_axes.is_misaligned(*state.objective.halves(critic))):
-        turn(state, settings.loss)
+    if from_first_rank(_axes.is_misaligned(*state.objective.halves(critic))):
+        rotate_onto_axes(state, settings.loss)
         if settings.max_steps is None:
-            stage, steps = _polishing(state), int(MENDING_SHARE * state.trainer.total)
+            stage, steps = _polishing(state), int(REALIGNING_SHARE * state.trainer.total)
             state.trainer.total += steps + state.tuning_steps
             tune_criterion(state, stage.name)
-            state.train(replace(stage, steps=steps, rate=stage.rate / 2))
+            state.train(replace(stage, steps=steps, learning_rate=stage.learning_rate / 2))
     return state
 
 
-def settle_criterion(state: State) -> State:
+def refit_criterion(state: State) -> State:
     """Fit the criterion to the pairs as they are, without stretching or tempering, for `score`."""
     state.critic.unstretch()
     tune_criterion(state, "axes" if state.is_final or state.is_linear else "polish", False)
     return state
 
 
-def turn_round_axes(state: State) -> State:
+def rotate_gaussian_axes(state: State) -> State:
     """Axes with beta = 2 can rotate among themselves at no cost in loss, so set them once more."""
     round_ = np.array(state.critic.criterion.beta) == 2
     readout = np.eye(len(round_))
@@ -75,12 +75,12 @@ def turn_round_axes(state: State) -> State:
     return replace(state, readout=readout)
 
 
-def turn_under_noise(state: State) -> State:
+def rotate_under_noise(state: State) -> State:
     """Rotate onto the axes by `find_noisy_axes`, for factors that are known only up to some
     noise."""
     critic, objective = state.critic, state.objective
     if critic.box or not objective.training.ordered:
-        turn(state, state.settings.loss)
+        rotate_onto_axes(state, state.settings.loss)
         return state
     near = objective.halves(critic)
     far_pairs = objective.training.repeated(objective.sample, FAR_LAGS)
@@ -89,24 +89,24 @@ def turn_under_noise(state: State) -> State:
     far = objective.halves(critic, far_pairs)
     span = len(objective.training) / float(np.mean(far_pairs.second - far_pairs.first))
     seed = int(objective.rng.integers(2**31))
-    critic.follow_with(near[0].mean(0), agreed(find_noisy_axes(near, far, span, seed)))
+    critic.follow_with(near[0].mean(0), from_first_rank(find_noisy_axes(near, far, span, seed)))
     critic.set_box(state.settings.box)
     choose_exponents(state, state.settings.loss)
     return state
 
 
 def align(state: State, name: str, loss: str) -> None:
-    turn(state, loss)
+    rotate_onto_axes(state, loss)
     tune_criterion(state, name)
 
 
-def turn(state: State, loss: str) -> None:
+def rotate_onto_axes(state: State, loss: str) -> None:
     """Rotate the embedding onto its axes, and give it this loss with the likeliest exponents."""
     settings, critic = state.settings, state.critic
     if not critic.box and "alignment" not in settings.without:  # nothing linear passes a sigmoid
         first, second = matched_halves(state)
         seed = int(state.objective.rng.integers(2**31))
-        if _stays_plain(state):
+        if _skips_ica(state):
             axes = np.diag(1 / first.std(0).clip(min=1e-12))
         else:
             axes = _axes.find_axes(first, second, settings.box, seed)
@@ -116,12 +116,12 @@ def turn(state: State, loss: str) -> None:
 
 
 def choose_exponents(state: State, loss: str) -> None:
-    agree_on(state.critic)
+    copy_from_first_rank(state.critic)
     halves = state.objective.halves(state.critic)
     betas = _axes.likeliest_betas(_axes.inner_steps(*halves))
     if state.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
         betas[np.argsort(betas, kind="stable")] = sorted(state.settings.betas)
-    restart_criterion(state, loss, agreed(betas), halves)
+    restart_criterion(state, loss, from_first_rank(betas), halves)
 
 
 def _polishing(state: State) -> Stage:
@@ -129,11 +129,11 @@ def _polishing(state: State) -> Stage:
     return replace(state.schedule, name="polish", cool_down=cool_down, patience=math.inf)
 
 
-def _stays_plain(state: State) -> bool:
+def _skips_ica(state: State) -> bool:
     """Whether to skip ICA for a keypoint encoder. ICA needs independent steps. Those of most real
     video are not, and it would only blend factors that are each a position or an appearance."""
     objective = state.objective
-    if objective.prefers_plain:
+    if objective.penalises_mixed_readout:
         dependence = _axes.step_dependence(*objective.halves(state.critic))
-        objective.prefers_plain = agreed(dependence > DEPENDENT)
-    return objective.prefers_plain
+        objective.penalises_mixed_readout = from_first_rank(dependence > DEPENDENT)
+    return objective.penalises_mixed_readout

@@ -18,7 +18,7 @@ from unbraid import _ranks
 from unbraid.data import Batch, nearby_in_time
 from unbraid.ica._critic import within_groups
 from unbraid.ica._inputs import Inputs, inputs_of
-from unbraid.ica.fit.stages.axes import SCL_RATE, turn_under_noise
+from unbraid.ica.fit.stages.axes import SCL_SLOWDOWN, rotate_under_noise
 from unbraid.ica.fit.stages.linear import DAMPING
 from unbraid.ica.fit.stages.ring_radius import Pull, radius_pulls
 from unbraid.ica.fit.stages.start import set_linear_path, with_new_critic
@@ -26,7 +26,7 @@ from unbraid.ica.fit.state import State
 from unbraid.losses._steadying import STEADY
 from unbraid.nn import FastEncoder
 from unbraid.preprocessing import Whitening
-from unbraid.training import Soap, Stage, sent
+from unbraid.training import Soap, Stage, to_device
 
 # These trade denoising against detail. They were chosen on the ten recordings and the lifelike
 # worlds of the benchmarks, by the mean score.
@@ -34,9 +34,9 @@ DROPOUT = 0.125
 DECODER_WEIGHT = 10.0
 PARTNER_SHARE = 0.3  # of the decoder's target, from the pair's other half
 GROUPS, STRETCH = 4, 0.2  # a batch has so many groups, each from this share of the time
-RATE, WEIGHT_DECAY = 1e-2, 0.1
-POLISH_SHARE, POLISH_RATE = 0.3, 3e-3
-RING_STEPS, RING_RATE = 200, 3e-3
+LEARNING_RATE, WEIGHT_DECAY = 1e-2, 0.1
+POLISH_SHARE, POLISH_LEARNING_RATE = 0.3, 3e-3
+RING_STEPS, RING_LEARNING_RATE = 200, 3e-3
 SMALLEST_GROUP, DECODER_WIDTH = 16, 64
 _DIFFERENT_MASKS = 2**19
 
@@ -58,33 +58,42 @@ def with_decoder(state: State, start: Tensor) -> State:
 
 def denoise_briefly(state: State) -> State:
     """For a candidate that is only to be compared with others."""
-    return _train(state, "subspace", state.left(0), RATE)
+    return _train(state, "subspace", state.left(0), LEARNING_RATE)
 
 
 def denoise_subspace(state: State) -> State:
-    return _train(state, "subspace", round((1 - POLISH_SHARE) * state.left(1)), RATE)
+    return _train(state, "subspace", round((1 - POLISH_SHARE) * state.left(1)), LEARNING_RATE)
 
 
 def denoise_on_axes(state: State) -> State:
     """With the chosen loss, and the exponents that the steps suggest."""
     loss = state.settings.loss
-    turn_under_noise(state)
-    return _train(state, "polish", state.left(1), POLISH_RATE * (SCL_RATE if loss == "scl" else 1))
+    rotate_under_noise(state)
+    return _train(
+        state,
+        "polish",
+        state.left(1),
+        POLISH_LEARNING_RATE * (SCL_SLOWDOWN if loss == "scl" else 1),
+    )
 
 
-def settle_rings(state: State) -> State:
+def fix_ring_radii(state: State) -> State:
     """If two factors form a ring, train on with a penalty that fixes what its radius means. These
     steps come on top of the automatic budget."""
     if state.settings.max_steps is not None or not (pulls := radius_pulls(state)):
         return state
     state.trainer.total += RING_STEPS
-    rate = RING_RATE * (SCL_RATE if state.settings.loss == "scl" else 1)
-    return _train(state, "polish", RING_STEPS, rate, pulls)
+    learning_rate = RING_LEARNING_RATE * (SCL_SLOWDOWN if state.settings.loss == "scl" else 1)
+    return _train(state, "polish", RING_STEPS, learning_rate, pulls)
 
 
-def _train(state: State, name: str, steps: int, rate: float, pulls: Sequence[Pull] = ()) -> State:
+def _train(
+    state: State, name: str, steps: int, learning_rate: float, pulls: Sequence[Pull] = ()
+) -> State:
     """Without early stopping, since held-out bits would reward following a drift."""
-    stage = Stage(name, steps, rate, 150, WEIGHT_DECAY, 30, cool_down=0.7, tolerance=math.inf)
+    stage = Stage(
+        name, steps, learning_rate, 150, WEIGHT_DECAY, 30, cool_down=0.7, tolerance=math.inf
+    )
     both = nn.ModuleList([state.critic, state.decoder])
     optimiser = Soap(both.parameters(), rotate=False)  # Adam; SOAP merges distant places of a map
     evaluate = partial(state.objective.evaluate, state.critic)
@@ -99,7 +108,7 @@ def _losses(state: State, pulls: Sequence[Pull]) -> Iterator[Tensor]:
     targets = _targets(state)
     n_channels = len(side.steps.scaling.mean) // side.steps.per_channel
     drops = n_channels > 1 and "dropout" not in state.settings.without
-    masks = sent(_dropout_masks(2 * size * n_channels, DROPOUT * drops), objective.device)
+    masks = to_device(_dropout_masks(2 * size * n_channels, DROPOUT * drops), objective.device)
     weight = DECODER_WEIGHT * ("decoder" not in state.settings.without)
 
     def loss_of(batch: Batch) -> Tensor:
@@ -144,7 +153,7 @@ def _targets(state: State) -> Inputs:
     lines = objective.sides[0](rows[:: -(-len(rows) // 4096)]).cpu()
     variances = (lines @ directions).square().mean(0)
     damped = variances + DAMPING * variances.mean() + 1e-12
-    projection = _ranks.agreed(directions / (damped * (variances / damped).mean()).sqrt())
+    projection = _ranks.from_first_rank(directions / (damped * (variances / damped).mean()).sqrt())
     return inputs_of(
         replace(side.steps, maps=(Whitening(projection),)), side.features, objective.device
     )

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid._ranks import agreed
-from unbraid.ica.fit.ranking import JUDGED_ROWS, REFERENCE_ROWS, Embed, Examination
+from unbraid._ranks import from_first_rank
+from unbraid.ica.fit.ranking import QUERY_ROWS, REFERENCE_ROWS, ChannelPrediction, Embed
 from unbraid.ica.fit.settings import Method
 from unbraid.ica.fit.stages.denoise import denoise_briefly, with_decoder
 from unbraid.ica.fit.stages.linear import linear_weights
@@ -34,10 +34,10 @@ def start_from_the_better(state: State) -> State:
     if len(starts) == 1 or len(seen) < 2:
         return with_decoder(state, starts[0])
     rng = np.random.default_rng(0)
-    reference, judged = seen.sample(REFERENCE_ROWS // 2, rng), unseen.sample(JUDGED_ROWS // 2, rng)
-    examination = Examination(state.sides[0], reference.second, judged)
+    reference, queries = seen.sample(REFERENCE_ROWS // 2, rng), unseen.sample(QUERY_ROWS // 2, rng)
+    prediction = ChannelPrediction(state.sides[0], reference.second, queries)
     embeds = [partial(torch.matmul, other=start) for start in starts]
-    return with_decoder(state, starts[_best(examination, embeds)])
+    return with_decoder(state, starts[_best(prediction, embeds)])
 
 
 def start_from_both(state: State) -> State:
@@ -46,19 +46,21 @@ def start_from_both(state: State) -> State:
     objective, steps = state.objective, TRIED_STEPS
     if state.trainer.total < 2 * steps:
         return start_from_the_better(state)
-    watch = state.trainer.watch.under_one_name("candidates")
+    callbacks = state.trainer.callbacks.under_stage_name("candidates")
     tried = [
-        denoise_briefly(with_decoder(replace(state, trainer=Trainer(steps, watch, objective)), one))
+        denoise_briefly(
+            with_decoder(replace(state, trainer=Trainer(steps, callbacks, objective)), one)
+        )
         for one in islice(cycle(_starts(state)), TRIES)
     ]
     rng = np.random.default_rng(0)
     reference = objective.training.sample(REFERENCE_ROWS // 2, rng).second
-    examination = Examination(state.sides[0], reference, objective.held_out)
+    prediction = ChannelPrediction(state.sides[0], reference, objective.held_out)
 
     def embed(one: State, lines: Tensor) -> Tensor:
         return one.critic(lines.to(objective.device), 0).cpu()
 
-    best = tried[_best(examination, [partial(embed, one) for one in tried])]
+    best = tried[_best(prediction, [partial(embed, one) for one in tried])]
     return replace(best, trainer=state.trainer)
 
 
@@ -71,8 +73,10 @@ def _starts(state: State) -> list[Tensor]:
     lines = objective.sides[0](objective.seen.first).cpu()
     first, second = (torch.linalg.qr(lines @ start).Q for start in starts)
     is_alike = torch.linalg.svdvals(first.T @ second).min() > SAME_SUBSPACE
-    return agreed(starts[:1] if is_alike else starts)
+    return from_first_rank(starts[:1] if is_alike else starts)
 
 
-def _best(examination: Examination, embeds: Sequence[Embed]) -> int:
-    return agreed(int(np.argmax([examination.score(one) for one in examination.marks(*embeds)])))
+def _best(prediction: ChannelPrediction, embeds: Sequence[Embed]) -> int:
+    return from_first_rank(
+        int(np.argmax([prediction.score(one) for one in prediction.measurements(*embeds)]))
+    )

@@ -8,7 +8,6 @@ determinant costs one more pass through each network.
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -18,9 +17,9 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import DivergenceError
-from unbraid._ranks import agree_on
+from unbraid._ranks import copy_from_first_rank
 from unbraid.data import uniform_batches
-from unbraid.ica.fit.stages.axes import turn
+from unbraid.ica.fit.stages.axes import rotate_onto_axes
 from unbraid.ica.fit.stages.start import starts_linear
 from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
 from unbraid.ica.fit.state import State
@@ -31,9 +30,11 @@ PAIRS_PER_FACTOR = 1000
 # Inputs for each factor. With none to spare, training falls back to a linear map, which the
 # decoder inverts exactly.
 REDUNDANCY = 1.5
-STEPS, RATE = 2500, 8e-3  # for twenty factors; both fall with the square root of their number
+STEPS = 2500
+LEARNING_RATE = 8e-3  # for twenty factors. It and the contrastive steps fall with their root
+ICA_PAIRS_PER_FACTOR = 1500
 SHARE = 0.5  # of `max_steps`, if that is given
-DECODER_SHARE, DECODER_PACE = 0.12, 2  # its steps alone beforehand, and its rate
+DECODER_SHARE, DECODER_SPEEDUP = 0.12, 2  # its steps alone beforehand, and its rate
 REBUILDING = 2.0  # the weight of the decoder's squared error in each whitened input
 
 
@@ -41,35 +42,45 @@ def make_room_for_likelihood(state: State) -> State:
     """The contrastive stages need then only get near the solution."""
     if _suits(state):
         left, is_given = state.left(0), state.settings.max_steps is not None
-        steps = (1 - SHARE) * left if is_given else min(left, STEPS * _pace(state))
+        steps = (1 - SHARE) * left if is_given else min(left, STEPS * _scale(state))
         state.trainer.total = state.trainer.step + int(steps)
     return state
 
 
 def polish_by_likelihood(state: State) -> State:
-    """It is undone unless it gains held-out bits."""
+    """The training is undone unless it gains held-out bits. The axes are then found once more."""
     if not _suits(state):
         return state
     objective, critic, trainer = state.objective, state.critic, state.trainer
-    more = round(STEPS * _pace(state)) + state.tuning_steps
-    trainer.total = state.settings.max_steps or trainer.step + more
-    steps, start = state.left(1), deepcopy(critic.state_dict())
+    trainer.total = state.settings.max_steps or trainer.step + STEPS + state.tuning_steps
+    before = deepcopy(critic.state_dict())
+    if not _has_trained(state):
+        critic.load_state_dict(before)
+        critic.zero_grad()
+    # The error of ICA grows with the factors over the pairs, and at a hundred it is the larger one.
+    usual, most = objective.sample, ICA_PAIRS_PER_FACTOR * state.settings.n_components
+    objective.sample = objective.training.sample(most, objective.rng)
+    rotate_onto_axes(state, state.settings.loss)
+    objective.sample = usual
+    return state
+
+
+def _has_trained(state: State) -> bool:
+    """Train the decoder and then both networks, and say whether the held-out bits have risen."""
+    critic, run, steps = state.critic, state.trainer.run, state.left(1)
     decoder, first = _linear_decoder(state), int(DECODER_SHARE * steps)
     both = nn.ModuleList([critic, decoder])
-    evaluate = partial(objective.evaluate_as_gaussian, critic)
-    stage = Stage("likelihood", first, RATE * _pace(state), 500, tolerance=math.inf)
-    of_decoder = (Soap(decoder.parameters()), DECODER_PACE)
-    with suppress(DivergenceError):
-        trainer.run(stage, both, Together(of_decoder), _losses(state, decoder, False), evaluate)
+    evaluate = partial(state.objective.evaluate_as_gaussian, critic)
+    stage = Stage("likelihood", first, LEARNING_RATE * _scale(state), 500, tolerance=math.inf)
+    of_decoder = (Soap(decoder.parameters()), DECODER_SPEEDUP)
+    try:
+        run(stage, both, Together(of_decoder), _losses(state, decoder, False), evaluate)
         optimiser = Together((Soap(critic.encoders.parameters()), 1), of_decoder)
         stage = replace(stage, steps=steps - first, cool_down=0.6)
-        outcome = trainer.run(stage, both, optimiser, _losses(state, decoder, True), evaluate)
-        if outcome.last.bits > outcome.first.bits:
-            turn(state, state.settings.loss)
-            return state
-    critic.load_state_dict(start)
-    critic.zero_grad()
-    return state
+        outcome = run(stage, both, optimiser, _losses(state, decoder, True), evaluate)
+    except DivergenceError:
+        return False
+    return outcome.last.bits > outcome.first.bits
 
 
 def _suits(state: State) -> bool:
@@ -86,7 +97,7 @@ def _suits(state: State) -> bool:
     return is_wanted and is_able and has_data and is_needed and not settings.box
 
 
-def _pace(state: State) -> float:
+def _scale(state: State) -> float:
     return (20 / state.settings.n_components) ** 0.5
 
 
@@ -98,7 +109,7 @@ def _linear_decoder(state: State) -> nn.Module:
     decoder = FastEncoder(n_components, inputs.width, width, 2 * width, 2, state.generator)
     codes, lines = state.critic.embed(inputs, rows, 0).cpu().numpy(), inputs(rows).cpu().numpy()
     decoder.shortcut.weight.detach().copy_(torch.from_numpy(np.linalg.lstsq(codes, lines)[0].T))
-    agree_on(decoder.to(objective.device))
+    copy_from_first_rank(decoder.to(objective.device))
     return decoder
 
 

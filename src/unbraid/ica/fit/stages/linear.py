@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from unbraid.data import Pairs
-from unbraid.ica import _axes
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.settings import Method
 from unbraid.ica.fit.stages.start import set_linear_path, with_new_critic
 from unbraid.ica.fit.state import Side, State

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid._ranks import agreed
-from unbraid.ica._random_features import ridge
-from unbraid.ica._rings import Ring, find_rings
+from unbraid._ranks import from_first_rank
+from unbraid.ica.analysis._random_features import ridge
+from unbraid.ica.analysis._rings import Ring, find_rings
 from unbraid.ica.fit.state import State
 
 # From scaled windows and their factors, to a term of the loss.
@@ -27,7 +27,7 @@ def radius_pulls(state: State) -> list[Pull]:
     """One for each ring that the factors form."""
     objective = state.objective
     factors = objective.halves(state.critic)[0]
-    if not (rings := agreed(find_rings(factors))):
+    if not (rings := from_first_rank(find_rings(factors))):
         return []
     lines = objective.sides[0](objective.sample.first).cpu().numpy()
     return [_pull(ring, lines, factors, objective.device) for ring in rings]
@@ -41,7 +41,7 @@ def _pull(ring: Ring, lines: np.ndarray, factors: np.ndarray, device: torch.devi
     # The root keeps the ring open where the linear reading is short.
     usual = np.sqrt(np.hypot(*(lines @ slopes + offset).T)).mean()
     weights, bias, centre, matrix = (
-        torch.tensor(agreed(np.array(one)), dtype=torch.float32, device=device)
+        torch.tensor(from_first_rank(np.array(one)), dtype=torch.float32, device=device)
         for one in (slopes, offset, ring.centre, ring.matrix)
     )
 

@@ -7,9 +7,9 @@ Linear ICA of the rows finds it.
 import numpy as np
 import torch
 
-from unbraid._ranks import agreed
-from unbraid.ica import _axes
-from unbraid.ica._novelty import is_alive, novelty, unexplained_shares
+from unbraid._ranks import from_first_rank
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._novelty import is_alive, novelty, unexplained_shares
 from unbraid.ica.fit.settings import Method
 from unbraid.ica.fit.stages.axes import choose_exponents
 from unbraid.ica.fit.state import State
@@ -23,12 +23,12 @@ FIRST_LOOK, CLEARLY_NEW = 1500, 0.8
 FEWEST_PAIRS = 100  # held out, to tell that a column is spare
 
 
-def fill_spare_columns(state: State) -> State:
+def replace_spare_factors(state: State) -> State:
     objective = state.objective
     is_possible = state.traits[0].has_linear_path and not state.critic.box
     if not (is_possible and objective.training.ordered) or objective.n_held_out < FEWEST_PAIRS:
         return state
-    if (replacement := agreed(_replacement(state))) is not None:
+    if (replacement := from_first_rank(_replacement(state))) is not None:
         _replace_outputs(state, *replacement)
         choose_exponents(state, state.settings.loss)
     return state

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from unbraid._ranks import agree_on
-from unbraid.ica import _axes
+from unbraid._ranks import copy_from_first_rank
 from unbraid.ica._critic import Critic
 from unbraid.ica._encoders import build_encoders, check_encoder, choose_architecture
+from unbraid.ica.analysis import _axes
 from unbraid.ica.fit.criterion import blank_criterion, restart_criterion, tune_criterion
 from unbraid.ica.fit.state import State
 
@@ -57,7 +57,7 @@ def with_new_critic(state: State, width: int) -> State:
     state = replace(state, critic=critic.to(state.objective.device))
     first, _ = matched_halves(state)
     critic.follow_with(first.mean(0), np.diag(1 / first.std(0).clip(min=1e-12)))
-    agree_on(critic)
+    copy_from_first_rank(critic)
     restart_criterion(state, "infonce", betas, state.objective.halves(critic))
     return state
 

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 
 from unbraid._errors import DivergenceError
-from unbraid._ranks import agreed
+from unbraid._ranks import from_first_rank
 from unbraid.data import Batch
-from unbraid.ica import _axes
 from unbraid.ica._inputs import inputs_of
-from unbraid.ica._slow_features import SlowFeatures
+from unbraid.ica.analysis import _axes
+from unbraid.ica.analysis._slow_features import SlowFeatures
 from unbraid.ica.fit.objective import Objective
 from unbraid.ica.fit.state import State
 from unbraid.nn import Bends, Straightener
@@ -29,8 +29,8 @@ from unbraid.training import Soap, Stage, Together, Trainer
 
 # With fewer, contrastive training does better alone than on top of a straightener's small errors.
 FEWEST_FACTORS = 13
-RATE = 2e-2
-OLD_LAYERS_RATE = 0.6  # as a share of the new layer's
+LEARNING_RATE = 2e-2
+OLD_LAYERS_SLOWDOWN = 0.6  # as a share of the new layer's
 WORTH_A_LAYER = 0.03  # bits, on held-out pairs
 WORTH_A_TRY = 0.02  # nats of held-out likelihood
 FRUITLESS_TRIES = 4  # in a row end the first layer's search, and one fewer each later layer's
@@ -98,7 +98,9 @@ class _LayerSearch:
         self.network = Straightener(self.inputs.width, 0, generator).to(objective.device)
 
     def fit(self, trainer: Trainer, budget: Budget) -> Straightener | None:
-        stage = Stage("straighten", budget.each_try, RATE, 500, cool_down=0.5, tolerance=math.inf)
+        stage = Stage(
+            "straighten", budget.each_try, LEARNING_RATE, 500, cool_down=0.5, tolerance=math.inf
+        )
         best, best_bits = None, self._information()
         end = trainer.step + budget.total
         while tries_left := (end - trainer.step) // stage.steps:
@@ -133,9 +135,9 @@ class _LayerSearch:
         least, fruitless = math.inf, 0
         for _ in range(most_tries):
             old, new = Soap(layers[:-1].parameters()), Soap(layers[-1].parameters())
-            optimiser = Together((old, OLD_LAYERS_RATE), (new, 1))
+            optimiser = Together((old, OLD_LAYERS_SLOWDOWN), (new, 1))
             trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
-            loss = agreed(self._loss(self.objective.held_out).item())
+            loss = from_first_rank(self._loss(self.objective.held_out).item())
             fruitless = 0 if loss < least - WORTH_A_TRY else fruitless + 1
             if loss < least or not best:
                 best, least = deepcopy(self.network.state_dict()), loss
@@ -156,7 +158,7 @@ class _LayerSearch:
         axes = layer.axes(points)
         corners = (layer.log_rounding / 2).exp() / axes.std(0)
         idle = (corners > WIDEST_CORNER) | (layer.angle.abs() < SMALLEST_ANGLE)
-        return agreed(idle.cpu()).to(axes.device), axes
+        return from_first_rank(idle.cpu()).to(axes.device), axes
 
     @torch.no_grad()
     def _redraw_idle_units(self) -> bool:
@@ -167,10 +169,10 @@ class _LayerSearch:
             return False
         values = axes[:, idle].cpu().double().numpy()
         rotation = np.linalg.qr(self.objective.rng.normal(size=(values.shape[1],) * 2))[0]
-        turn = torch.tensor(_axes.whitening(values) @ rotation).to(axes)
+        transform = torch.tensor(_axes.whitening(values) @ rotation).to(axes)
         # The corners are spread over the data, for a fold in a tail is not felt from the middle.
-        places = torch.tensor(self.objective.rng.normal(size=len(turn))).to(axes)
-        layer.restart(idle, turn, axes[:, idle].mean(0) @ turn + places)
+        places = torch.tensor(self.objective.rng.normal(size=len(transform))).to(axes)
+        layer.restart(idle, transform, axes[:, idle].mean(0) @ transform + places)
         return True
 
     def _losses(self) -> Iterator[Tensor]:
@@ -202,7 +204,7 @@ class _LayerSearch:
         """The bits in the slowest directions if they were Gaussian; unlike a score, uncapped."""
         slowest = self._slow_features().slowest(self.n_components)
         halves = slowest.project(self._halves(self.objective.held_out))
-        return agreed(float(_axes.gaussian_information(*halves).sum()))
+        return from_first_rank(float(_axes.gaussian_information(*halves).sum()))
 
     def _evaluate(self) -> tuple[float, float]:
         slowest = self._slow_features().slowest(self.n_components)

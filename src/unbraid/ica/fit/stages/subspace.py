@@ -4,14 +4,14 @@ local minima with wrong axes."""
 from copy import deepcopy
 from dataclasses import replace
 
-from unbraid.ica._thresholds import OVERFITTING
-from unbraid.ica.fit.stages.axes import turn
+from unbraid.ica.analysis._thresholds import OVERFITTING
+from unbraid.ica.fit.stages.axes import rotate_onto_axes
 from unbraid.ica.fit.stages.start import matched_halves, starts_linear
 from unbraid.ica.fit.state import State
 from unbraid.training import Outcome, Stage
 
 # Learning rate and weight decay, from the least regularised up.
-LADDER = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
+REGULARISATIONS = ((8e-3, 0.0), (4e-3, 1.0), (4e-3, 3.0))
 SUBSPACE_SHARE = 0.15  # of all steps
 SURVEY_SHARE = 0.2  # of the steps of a whole fit, for counting the factors
 
@@ -55,11 +55,11 @@ def _regularised(state: State, share: float, cool_down: float) -> tuple[Stage, O
     critic, trainer = state.critic, state.trainer
     start, tries = deepcopy(critic.state_dict()), []
     # More factors give noisier gradients.
-    pace = state.traits[0].pace * min(1, 10 / state.settings.n_components)
+    slowdown = state.traits[0].slowdown * min(1, 10 / state.settings.n_components)
     steps, every = int(share * state.left(0)), state.check_every
-    for rate, decay in LADDER:
+    for learning_rate, decay in REGULARISATIONS:
         critic.load_state_dict(start)
-        stage = Stage("subspace", steps, pace * rate, every, decay, patience=4 * every)
+        stage = Stage("subspace", steps, slowdown * learning_rate, every, decay, patience=4 * every)
         stage = replace(stage, cool_down=cool_down)
         outcome = state.train(stage)
         tries.append((stage, outcome, deepcopy(critic.state_dict())))
@@ -77,7 +77,7 @@ def _regularised(state: State, share: float, cool_down: float) -> tuple[Stage, O
 
 def _kept_linear(state: State) -> State:
     state.trainer.total = state.trainer.step + state.tuning_steps
-    turn(state, state.settings.loss)
+    rotate_onto_axes(state, state.settings.loss)
     return replace(state, is_linear=not state.is_straightened, is_final=True)
 
 

@@ -1,0 +1,93 @@
+"""What the commands write; and making sure, before any work, that it destroys nothing."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unbraid._checks import row_chunks
+from unbraid._errors import InputError
+from unbraid.cli.common.terminal import tell
+from unbraid.data.spool import stacked
+from unbraid.io.atomic import stale_drafts
+
+MODEL, REPORT, SUMMARY = "model.safetensors", "report.html", "summary.json"
+CHECKPOINT = "checkpoint.safetensors"
+FIGURE_FORMATS = "svg", "pdf"
+
+
+def output_columns(
+    model: Any, factors: np.ndarray, kind: str, scores: np.ndarray | None = None
+) -> tuple[np.ndarray, list[str]]:
+    """The factors, then each ring's angle and any scores; with their names. An .npy file has no
+    names to tell columns apart, and so it gets only what was asked for."""
+    parts, names = [factors], model.get_feature_names_out().tolist()
+    if model._rings and kind == "npy":
+        tell("note", "The angles of rings are written only to CSV and Parquet files.")
+    elif model._rings:
+        parts.append(model._angles(factors))
+        names += [f"angle_{at + 1}" for at in range(len(model._rings))]
+    if scores is not None:
+        parts.append(scores[:, None])
+        names.append("score")
+    if len(parts) == 1:
+        return factors, names
+    chunks = row_chunks(len(factors), len(names))
+    return stacked(np.hstack([one[rows] for one in parts], dtype="f4") for rows in chunks), names
+
+
+def factors_name(kind: str) -> str:
+    return f"factors.{kind}"
+
+
+def unused_folder(name: str, force: bool) -> Path:
+    """A default with which a command can be run again and again, and overwrites nothing unasked."""
+    folders = (Path(name + (f"-{number}" if number > 1 else "")) for number in count(1))
+    return next(folder for folder in folders if force or not folder.exists())
+
+
+def check_folder(folder: Path, names: Iterable[str], inputs: Sequence[Path], force: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, but -o needs a folder. Choose another name.")
+    if folder.is_dir() and any(folder.iterdir()) and not force:
+        raise InputError(f"{folder} already exists. Choose another folder, or add --force.")
+    for name in names:
+        check_file(folder / name, inputs, force)
+
+
+def check_run_folder(
+    folder: Path, names: Sequence[str], inputs: Sequence[Path], force: bool, resume: bool
+) -> None:
+    if (folder / CHECKPOINT).is_file() and not force and not resume:
+        raise InputError(
+            f"{folder} holds an unfinished fit. Add --resume to go on with it, or --force to "
+            "start anew."
+        )
+    check_folder(folder, [*names, CHECKPOINT], inputs, force or resume)
+
+
+def tidy(folder: Path, names: Sequence[str]) -> None:
+    """Remove what a killed run left half written."""
+    for name in (*names, CHECKPOINT):
+        for draft in stale_drafts(folder / name):
+            draft.unlink(missing_ok=True)
+
+
+def check_file(path: Path, inputs: Sequence[Path], force: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, but a file is to be written there. Choose another.")
+    if path.exists():
+        if any(given.exists() and path.samefile(given) for given in inputs):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another -o.")
+        if not force:
+            raise InputError(f"{path} already exists. Choose another name, or add --force.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {nearest}: {error.strerror}. Choose another place with -o."
+        ) from None

@@ -1,0 +1,1 @@
+"""CPC's experiments."""

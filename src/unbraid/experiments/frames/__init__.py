@@ -1,0 +1,1 @@
+"""Training and scoring on KITTI Masks and 3DIdent."""

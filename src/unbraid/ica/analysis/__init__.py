@@ -1,0 +1,1 @@
+"""Linear algebra and statistics on embedded pairs, which a fit and its diagnosis share."""

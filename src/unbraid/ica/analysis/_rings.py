@@ -1,0 +1,88 @@
+"""Pairs of factors that form a circle, as those of a heading or a phase do."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from unbraid.ica.analysis._axes import whitening
+
+FEWEST_ROWS, MOST_ROWS = 200, 4000
+# The share of the rows within half the usual radius. A disc has 0.125, a Gaussian 0.16, and a ring
+# whose radius varies by three tenths 0.05.
+HOLE = 0.06
+ROUGH_HOLE = 0.1  # before the ellipse is fitted; low enough to spare a filled square that work
+# On a circle, one coordinate is large where the other is small. The rank correlation of their sizes
+# is 0 for independent factors, even if those avoid the middle, and about -0.35 for a thick ring.
+TRADE_OFF = -0.25
+SECTORS, EMPTIEST = 16, 0.15  # each must hold this much of its share, or the ring is an arc
+
+
+class Ring(NamedTuple):
+    factors: list[int]  # the two
+    centre: list[float]
+    matrix: list[list[float]]  # takes the ellipse about the centre to the unit circle
+
+    def angles(self, factors: np.ndarray) -> np.ndarray:
+        """From -pi to pi."""
+        x, y = ((factors[:, self.factors] - self.centre) @ np.array(self.matrix)).T
+        return np.arctan2(y, x)
+
+
+def find_rings(factors: np.ndarray) -> list[Ring]:
+    """The clearest go first in taking their factors. They are returned in the order of those."""
+    sample = np.array(factors[:: -(-len(factors) // MOST_ROWS)], np.float64)
+    pairs = combinations(range(sample.shape[1]), 2) if len(sample) >= FEWEST_ROWS else ()
+    found = [one for pair in pairs if (one := _ring(sample, list(pair)))]
+    rings: list[Ring] = []
+    for _, ring in sorted(found):
+        if not any(set(ring.factors) & set(other.factors) for other in rings):
+            rings.append(ring)
+    return sorted(rings)
+
+
+def _ring(sample: np.ndarray, pair: list[int]) -> tuple[float, Ring] | None:
+    """With the spread of its radius."""
+    mean, white = sample[:, pair].mean(0), whitening(sample[:, pair])
+    points = (sample[:, pair] - mean) @ white
+    if np.linalg.cond(white) > 10 or _hole(points - _circle_centre(points)) > ROUGH_HOLE:
+        return None
+    centre, shape = _ellipse(points)
+    x, y = circle = ((points - centre) @ shape).T
+    radii, sizes = np.hypot(x, y), np.abs(circle).argsort().argsort()
+    on_rim = np.arctan2(y, x)[radii > np.median(radii) / 2]
+    emptiest = np.histogram(on_rim, SECTORS, (-np.pi, np.pi))[0].min() * SECTORS / len(radii)
+    if _hole(circle.T) > HOLE or np.corrcoef(sizes)[0, 1] > TRADE_OFF or emptiest < EMPTIEST:
+        return None
+    centre = mean + np.linalg.solve(white, centre)
+    return float(radii.std()), Ring(pair, centre.tolist(), (white @ shape).tolist())
+
+
+def _hole(points: np.ndarray) -> float:
+    radii = np.hypot(*points.T)
+    return float(np.mean(radii <= np.median(radii) / 2))
+
+
+def _circle_centre(points: np.ndarray) -> np.ndarray:
+    """Kåsa's algebraic fit. The mean is off centre wherever some angles are visited more."""
+    design = np.column_stack([2 * points, np.ones(len(points))])
+    return np.linalg.lstsq(design, np.square(points).sum(1), rcond=None)[0][:2]
+
+
+def _ellipse(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the symmetric matrix under which the distances from it are most alike."""
+
+    def parts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        stretch, shear = values[2:4]  # at constant area, or a flat ellipse would win
+        diagonal = np.sqrt(1 + stretch**2 + shear**2)
+        return values[:2], np.array([[diagonal + stretch, shear], [shear, diagonal - stretch]])
+
+    def errors(values: np.ndarray) -> np.ndarray:
+        centre, shape = parts(values)
+        return np.hypot(*((points - centre) @ shape).T) - values[4]
+
+    start = np.r_[_circle_centre(points), 0, 0, np.sqrt(2)]
+    best = least_squares(errors, start, loss="soft_l1", f_scale=0.3, max_nfev=20).x
+    centre, shape = parts(best)
+    return centre, shape / best[4]

@@ -1,0 +1,1 @@
+"""What is built on the factors: the decoder, scores, exports, and factors of single rows."""

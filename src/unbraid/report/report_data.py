@@ -1,0 +1,61 @@
+"""All that a report, its figures and its summary are made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from unbraid.diagnosis import Diagnosis
+from unbraid.ica import ContrastiveICA
+from unbraid.io.framing import Previews
+from unbraid.plots._colours import Colouring, full_turn
+from unbraid.plots._signals import shown_rows
+from unbraid.report.following import following
+from unbraid.report.time_axis import TimeAxis
+
+MOST_COLOURINGS, MOST_FOLLOWED = 4, 16
+
+
+@dataclass(frozen=True)
+class ReportData:
+    """The model, its diagnosis and its data. Arrays with a value for each row have the recordings
+    end to end."""
+
+    model: ContrastiveICA
+    diagnosis: Diagnosis
+    factors: np.ndarray
+    lengths: Sequence[int] = ()
+    files: Sequence[str] = ()
+    channels: Sequence[str] | None = None  # if the model's names or numbers will not do
+    notes: Sequence[str] = ()
+    colours: Mapping[str, np.ndarray] = field(default_factory=dict)  # of --color-by
+    previews: Previews | None = None  # for a model of frames
+    clock: tuple[str, np.ndarray] | None = None  # the name and the cells of the time column
+    scores: np.ndarray | None = None  # of `score_samples`
+
+    @cached_property
+    def angles(self) -> dict[str, np.ndarray]:
+        columns = self.model._angles(self.factors).T
+        return {f"angle_{at + 1}": column for at, column in enumerate(columns)}
+
+    @cached_property
+    def time_axis(self) -> TimeAxis:
+        return TimeAxis(self.lengths or [len(self.factors)], self.model._period, self.clock)
+
+    @cached_property
+    def scattered_rows(self) -> np.ndarray:
+        return shown_rows(len(self.factors))
+
+    @cached_property
+    def colourings(self) -> dict[str, Colouring]:
+        """Of the scattered rows: by the user's columns, or else by the rings' angles."""
+        columns = list((self.colours or self.angles).items())[:MOST_COLOURINGS]
+        rows = self.scattered_rows
+        return {name: Colouring.of(values[rows], full_turn(values)) for name, values in columns}
+
+    @cached_property
+    def following(self) -> pd.DataFrame:
+        columns = dict(list(self.colours.items())[:MOST_FOLLOWED])
+        return following(self.factors, self.diagnosis.factors.index, self.angles, columns)
