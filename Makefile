@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 # Without cached bytecode, every process that a test starts would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint compile test-lowest test-gpu format docs bench
+.PHONY: demo test lint compile test-lowest test-gpu format docs tutorials bench
 
 demo: .venv/.core
 	$(BIN)/unbraid demo
@@ -43,8 +43,14 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-docs: .venv/.core
-	$(BIN)/python docs/build.py
+# The manual, in site/. It runs no tutorial and no experiment, and needs no network once installed.
+docs: .venv/.docs
+	$(BIN)/python docs/tables.py
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --doctree-dir build/doctrees docs site
+
+# Runs them on the example data, which is downloaded, and keeps their output in docs/tutorials.
+tutorials: .venv/.docs
+	$(BIN)/python docs/run_tutorials.py
 
 # make bench DATA=folder adds the real recordings. torch-mist pins NumPy below 2, but runs.
 bench: .venv/.bench
@@ -57,6 +63,8 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/waiting.py
 	$(BIN)/python benchmarks/race.py
+	$(BIN)/python benchmarks/ablation.py $(DATA)
+	$(BIN)/python benchmarks/information.py --not-gaussian --peers KSG
 	$(BIN)/python benchmarks/information.py
 	$(if $(DATA),$(BIN)/python benchmarks/recordings.py $(DATA))
 
@@ -65,7 +73,7 @@ bench: .venv/.bench
 	$(PIP) --editable .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt
+.venv/.dev .venv/.docs .venv/.bench: .venv/.%: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[$*]'
 	touch $@ .venv/.core

@@ -22,15 +22,15 @@ from unbraid.metrics import mcc
 from unbraid.training import Callbacks
 
 CLOSE_PAIRS = ["stretching", "neighbourhoods", "tempering"]
-PLAIN = [*CLOSE_PAIRS, "mending"]
+PLAIN = [*CLOSE_PAIRS, "realignment"]
 DENOISING = ["dropout", "decoder"]
 # How each is drawn, its rows, and the parts. The plain network is not chosen on the noisy ones.
 PLANTED: dict[str, tuple[Callable[..., World], int, list[str]]] = {
     **{name: (partial(draw, n_factors=10), 150_000, PLAIN) for name, draw in MIXINGS.items()},
     **{f"{name}-20": (draw, 250_000, ["likelihood"]) for name, draw in MIXINGS.items()},
     **{name: (WORLDS[name], 60_000, DENOISING) for name in ("noise", "drift", "place-cells")},
-    "sprites": (sprites, 15_000, ["plainness"]),
-    "many-sprites": (sprites, 65_000, ["seeing", "unfolding"]),
+    "sprites": (sprites, 15_000, ["readout-penalty"]),
+    "many-sprites": (sprites, 65_000, ["extra-outputs", "unfolding"]),
 }
 RECORDED = {"light_position": PLAIN} | dict.fromkeys(("head_direction_62", "alanine"), DENOISING)
 

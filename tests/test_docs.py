@@ -155,3 +155,12 @@ def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, mo
             assert result.exit_code == 0, result.output
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_map_of_the_paper_names_code_that_exists():
+    page = (ROOT / "docs/background/equations.md").read_text(encoding="utf-8")
+    named = re.findall(r"`([\w/]+\.py)`: `(\w+)`", page)
+    assert len(named) > 20
+    for path, name in named:
+        source = (ROOT / "src/unbraid" / path).read_text(encoding="utf-8")
+        assert re.search(rf"(def|class) {name}\b", source), (path, name)

@@ -1,5 +1,5 @@
 """Limits on size, far above real use. They are checked against what a file declares, before any
-memory is set aside for it. docs/files.md states them."""
+memory is set aside for it. docs/how-to/files.md states them."""
 
 import math
 from collections.abc import Sequence

@@ -19,12 +19,13 @@ from unbraid.datasets import Mixing, Process
 from unbraid.experiments.cells import Cell
 from unbraid.experiments.recipes import Trained, run_to_the_end
 from unbraid.losses._module import learned_contrast
-from unbraid.losses._steadying import STEADY
+from unbraid.losses._steadying import STEADY, bounded_scl
 from unbraid.nn import FastEncoder
 from unbraid.training import Soap, Stage, Together, default_torch_state
 
-PAIRS, BATCH, STEPS, LEARNING_RATE = 2**22, 2048, 3000, 3e-3
-CORRECTION_SPEEDUP = 0.1
+PAIRS, BATCH, STEPS, LEARNING_RATE = 2**22, 2048, 4500, 1.5e-3
+# The sum is well determined, and a high rate only adds noise to it. Chosen on the four scenarios.
+DIFFERENCE_SPEEDUP, CORRECTION_SLOWDOWN = 4, 0.2
 WIDTH, DEPTH = 32, 2
 
 
@@ -64,11 +65,14 @@ def settled(
     batches = (pairs[:, rng.integers(size, size=batch_size)].flatten(0, 1) for _ in count())
     deltas = (learned_contrast(criterion, *correction(batch).chunk(2)) for batch in batches)
     optimiser = Together(
-        (Soap(criterion.parameters()), 1), (Soap(correction.parameters()), CORRECTION_SPEEDUP)
+        (Soap([*both.parameters(), *criterion.parameters(recurse=False)]), 1),
+        (Soap(difference.parameters()), DIFFERENCE_SPEEDUP),
+        (Soap(correction.parameters()), CORRECTION_SLOWDOWN),
     )
     stage = Stage("offsets", steps, LEARNING_RATE, 1000, cool_down=0.8, tolerance=math.inf)
     parts = nn.ModuleList([criterion, correction])
-    run_to_the_end(stage, parts, optimiser, map(STEADY[criterion.loss], deltas))
+    loss = bounded_scl if criterion.loss == "scl" else STEADY[criterion.loss]
+    run_to_the_end(stage, parts, optimiser, map(loss, deltas))
     parts.requires_grad_(False)
 
     def embed(channels: np.ndarray) -> Tensor:

@@ -65,7 +65,7 @@ def sharpness(delta: Contrast) -> Tensor:
 
 
 def from_scratch(name: str, delta: Contrast, learns_c: bool) -> Tensor:
-    """What each loss needs to train an encoder from random weights. See docs/losses.md."""
+    """What each loss needs to train an encoder from random weights. See docs/how-to/losses.md."""
     if name == "nce":
         return nce_with_more_noise(delta)
     if name == "nwj":
@@ -73,17 +73,22 @@ def from_scratch(name: str, delta: Contrast, learns_c: bool) -> Tensor:
     distance = delta.terms.sum(1).mean()
     if name != "scl":
         return EQUATIONS[name](delta) + TEMPERING * distance
-    log_p, log_n = _logs_of_scl(delta)
-    log_n = log_n.logaddexp(_log_positives_as_negatives(delta, 2))
     # A pair pulls in proportion to its ratio. So SCL gives up on hard pairs, and with free offsets
     # on whole regions, unless something holds on to them.
     penalty = SCL_TEMPERING * distance + sum(map(_variance, (delta.alpha, delta.alpha_tilde)))
+    return bounded_scl(delta, learns_c) + penalty
+
+
+def bounded_scl(delta: Contrast, learns_c: bool = True) -> Tensor:
+    """Eq. 5 in logarithms, with each anchor's partner among its negatives."""
+    log_p, log_n = _logs_of_scl(delta)
+    log_n = log_n.logaddexp(_log_positives_as_negatives(delta, 2))
     if not learns_c:
-        return _scl_from_logs(log_p, log_n) + penalty
+        return _scl_from_logs(log_p, log_n)
     # At its best c, Eq. 5 is -P ** 2 / N. The encoder gets the gradient there at once, while c
     # catches up through a term whose value is 0.
     c, shortfall = delta.alpha.mean(), (log_n - log_p).detach()
-    return log_n - 2 * log_p + penalty - shortfall * (c - c.detach())
+    return log_n - 2 * log_p - shortfall * (c - c.detach())
 
 
 def _log_positives_as_negatives(delta: Contrast, power: int) -> Tensor:

@@ -25,14 +25,14 @@ PARTS = (
     "neighbourhoods",
     "tempering",
     "alignment",
-    "mending",
+    "realignment",
     "soap",
     "cool-down",
     "steadying",
     "dropout",
     "decoder",
-    "plainness",
-    "seeing",
+    "readout-penalty",
+    "extra-outputs",
     "unfolding",
 )
 UNSMOOTHED, ANY_WIDTH = (1, 1), (1, LONGEST_WINDOW)

@@ -25,7 +25,7 @@ def start_on_frames(state: State) -> State:
     encoder = cast(KeypointEncoder, state.encoders[0])
     if encoder.top is not None:
         return _unfolded(state, encoder)
-    if "plainness" in state.settings.without:
+    if "readout-penalty" in state.settings.without:
         return start(state)
     encoder.start_unmixed()
     state = start(state)
@@ -53,7 +53,7 @@ def _unfolded(state: State, encoder: KeypointEncoder) -> State:
         encoder.follow_with(head.T @ head.new_tensor(slowest.copy()))
         return start(state)
 
-    width = n_components + EXTRA_OUTPUTS * ("seeing" not in state.settings.without)
+    width = n_components + EXTRA_OUTPUTS * ("extra-outputs" not in state.settings.without)
     encoder.widen(width, state.generator)
     state = with_new_critic(state, width)
     tune_criterion(state, "start")

@@ -1,4 +1,4 @@
-"""The one model format: safetensors, with a JSON description. See docs/model-files.md."""
+"""The one model format: safetensors, with a JSON description. See docs/reference/model-files.md."""
 
 import hashlib
 import json

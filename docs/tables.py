@@ -1,8 +1,8 @@
-"""Rewrite the tables and pictures of the experiments, from the files in results/.
+"""Rewrite the tables and pictures of the experiments, from the files in results/runs.
 
-    python docs/build.py
+    python docs/tables.py
 
-It trains nothing. `unbraid reproduce NAME -o docs/results --force` makes new results.
+It trains nothing. `unbraid reproduce NAME -o docs/results/runs --force` makes new results.
 """
 
 import json
@@ -12,16 +12,16 @@ from pathlib import Path
 from unbraid.experiments import EXPERIMENTS, sweep
 from unbraid.experiments.cells import Finished, Report, Source
 
-DOCS = Path(__file__).parent
+RESULTS = Path(__file__).parent / "results"
 # A section's mark repeats the arguments of the command that made its results.
-SECTION = re.compile(r"(<!-- ([\w-]+)(?: --steps (\d+))? -->\n).*?(<!-- end -->)", re.DOTALL)
+SECTION = re.compile(r"(<!-- ([\w-]+)(?: --recipe (\w+))? -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def report(name: str, steps: str | None) -> Report:
-    results = json.loads((DOCS / "results" / f"{name}.json").read_bytes())["cells"]
+def report(name: str, recipe: str) -> Report:
+    results = json.loads((RESULTS / "runs" / f"{name}.json").read_bytes())["cells"]
     data = re.search(r"data=([\w-]+)", next(iter(results)))
     source = Source(data[1]) if data else None
-    cells = sweep.planned(EXPERIMENTS[name], "fast", int(steps) if steps else None, None, source)
+    cells = sweep.planned(EXPERIMENTS[name], recipe, None, None, source)
     finished = Finished({cell: results[cell.name] for cell in cells if cell.name in results})
     return sweep.report(EXPERIMENTS[name], cells, finished)
 
@@ -31,19 +31,19 @@ def build(page: str) -> tuple[str, dict[str, bytes]]:
     pictures = {}
 
     def fill(section: re.Match[str]) -> str:
-        start, name, steps, end = section.groups()
-        text, picture = report(name, steps)
+        start, name, recipe, end = section.groups()
+        text, picture = report(name, recipe or "fast")
         if picture:
             pictures[f"{name}.png"] = picture
-            text = f"![{name}](results/{name}.png)\n\n{text}"
+            text = f"![{name}](figures/{name}.png)\n\n{text}"
         return f"{start}\n{text}\n{end}"
 
     return SECTION.sub(fill, page), pictures
 
 
 if __name__ == "__main__":
-    for path in (DOCS / "reproduction.md", DOCS / "cpc.md"):
+    for path in (RESULTS / "reproduction.md", RESULTS / "cpc.md"):
         page, pictures = build(path.read_text(encoding="utf-8"))
         path.write_text(page, encoding="utf-8")
         for name, picture in pictures.items():
-            (DOCS / "results" / name).write_bytes(picture)
+            (RESULTS / "figures" / name).write_bytes(picture)
