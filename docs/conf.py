@@ -1,6 +1,7 @@
 """The manual. Its reference is written here, from the public names and from the commands."""
 
 import inspect
+import re
 import shutil
 from collections.abc import Iterator
 from importlib import import_module
@@ -20,13 +21,13 @@ exclude_patterns = ["results/runs"]
 default_role = "py:obj"
 myst_heading_anchors = 3
 myst_enable_extensions = ["colon_fence", "deflist"]
-myst_update_mathjax = False
-mathjax_path = ""  # no page has a formula, and the script would come from the network
 nb_execution_mode = "off"  # run_tutorials.py has kept their output
 autodoc_typehints = "none"  # the docstrings give the types, with shapes and units
+strip_signature_backslash = True  # or a fitted attribute loses its last underscore
 napoleon_use_ivar, napoleon_use_rtype, napoleon_use_param = True, False, False
 
 MODULES = ["unbraid", *(f"unbraid.{n}" for n in ("losses", "metrics", "plots", "datasets", "rl"))]
+FIRST = ("ContrastiveICA", "Diagnosis", "Recordings", "diagnose", "load", "read")
 GENERATED = Path(__file__).parent / "reference" / "generated"
 
 
@@ -49,7 +50,7 @@ def own_members(kind: type) -> list[str]:
 def module_page(name: str) -> Iterator[str]:
     module = import_module(name)
     yield f"{heading(name, '=')}\n{inspect.getdoc(module)}\n\n.. currentmodule:: {name}\n"
-    for member in module.__all__:
+    for member in sorted(module.__all__, key=lambda one: one not in FIRST):
         public = getattr(module, member)
         if inspect.isclass(public):
             members = ", ".join(own_members(public))
@@ -60,7 +61,7 @@ def module_page(name: str) -> Iterator[str]:
 
 def command_page(command: Any, name: str) -> Iterator[str]:
     def plain(text: str) -> str:
-        return " ".join(text.split()).replace("*", r"\*").replace("|", r"\|")
+        return re.sub(r"([*|_])", r"\\\1", " ".join(text.split()))
 
     if name != "unbraid":
         yield f"{heading(name, '-')}\n{plain(command.help or '')}\n"

@@ -19,7 +19,7 @@ SECTION = re.compile(r"(<!-- ([\w-]+)(?: --recipe (\w+))? -->\n).*?(<!-- end -->
 
 def report(name: str, recipe: str) -> Report:
     results = json.loads((RESULTS / "runs" / f"{name}.json").read_bytes())["cells"]
-    data = re.search(r"data=([\w-]+)", next(iter(results)))
+    data = re.search(r"data=([\w-]+)", next(iter(results), ""))
     source = Source(data[1]) if data else None
     cells = sweep.planned(EXPERIMENTS[name], recipe, None, None, source)
     finished = Finished({cell: results[cell.name] for cell in cells if cell.name in results})

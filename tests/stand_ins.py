@@ -13,7 +13,7 @@ from unbraid.datasets._walks import random_walk
 def write_examples(folder, monkeypatch):
     """Their checksums take the place of the real files'. Returns what each file holds."""
     rng = np.random.default_rng(0)
-    heading = rng.normal(scale=0.2, size=(900, 1)).cumsum(0) % (2 * np.pi)
+    heading = rng.normal(scale=0.2, size=(3000, 1)).cumsum(0) % (2 * np.pi)
     spikes = rng.poisson(4 * np.exp(2 * np.cos(heading - np.arange(19) / 3) - 2)).astype(np.uint8)
     heading[5] = np.nan
     for name, values in (

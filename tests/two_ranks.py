@@ -79,4 +79,4 @@ if __name__ == "__main__":
     gradients_are_those_of_the_joined_batch(slice(17, None) if rank else slice(17))
     fits_are_those_of_one_process()
     dist.destroy_process_group()
-    print("from_first_rank")
+    print("agreed")

@@ -65,8 +65,9 @@ for row, (name, values) in zip(axes, variables.items(), strict=True):
 plt.show()
 
 # %% [markdown]
-# **TICA does as well here.** These distances are nearly linear in the sines and cosines of the
-# angles, which leaves a network little to add.
+# With two variables, the network holds more of both angles. **Given three or four, TICA does as
+# well**: these distances are nearly linear in the sines and cosines of the angles. But each further
+# variable makes the next simulation's bias much more costly.
 #
 # ## Export
 #

@@ -104,6 +104,7 @@ def test_the_factors_are_set_against_what_colours_them(table, source, names):
     assert summary["follows"][names[1]]["factor_1"] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_figures_have_the_time_in_its_unit_as_text():
     run(f"{FIT} --figures svg")
     texts = list(ElementTree.parse("run/figure-factors.svg").getroot().itertext())

@@ -147,7 +147,7 @@ LAPLACE = PowerDistance(1, 0.05)
         (lambda: Process(Box(3), LAPLACE, q=lambda s: 0 * s[:, 0]).series(10**6), "Only 0 of"),
         (lambda: scenario("hollow-ball", sigma=5).pairs(10**5), "Lower sigma"),
         (lambda: scenario("simple-box", sigma=1e4).pairs(1), "Lower sigma"),
-        (lambda: scenario("simple-box", beta=1e-3, sigma=1).pairs(100), "Lower sigma"),
+        (lambda: scenario("simple-box", 2, beta=1e-3, sigma=1).pairs(100), "Lower sigma"),
         (lambda: Process(HollowBall(9, 1 - 1e-9), LAPLACE).series(10**6), "widen the space"),
     ],
 )

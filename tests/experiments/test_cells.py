@@ -60,7 +60,7 @@ def test_the_paper_recipe_is_appendix_c():
 def test_scl_alone_finds_the_factors_only_with_c():
     cell = Cell("simple-box", 1, "scl", 3, recipe="alone", steps=250, batch_size=256)
     assert running.run_cell(cell)["mcc"] > 97
-    assert running.run_cell(replace(cell, offsets="none"))["r2"] < 90
+    assert running.run_cell(replace(cell, offsets="none"))["mcc"] < 90
 
 
 def test_a_short_run_learns_log_z(monkeypatch):

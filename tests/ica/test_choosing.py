@@ -83,7 +83,7 @@ def test_the_score_is_the_shared_variance_and_the_bits_are_those_of_the_factor()
     side = Side("X", data, steps, steps.whitened(data)[0].whitening)
     judged = np.arange(10_000, 20_000, 2)
     examination = ChannelPrediction(side, np.arange(0, 9000, 2), Batch(judged - 1, judged))
-    (mean,) = examination.marks(lambda lines: lines.mean(1, keepdim=True))
+    (mean,) = examination.measurements(lambda lines: lines.mean(1, keepdim=True))
     # Three channels hold 3/4 of the factor's variance, and that is half of the fourth's.
     assert examination.score(mean) == pytest.approx(3 / 8, abs=0.03)
     assert mean.bits == pytest.approx(-np.log2(1 - (0.9 * 4 / 5) ** 2) / 2, abs=0.06)

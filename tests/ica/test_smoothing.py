@@ -100,7 +100,7 @@ def test_large_smoothed_inputs_take_half_the_memory_and_keep_three_digits(
     exact = _inputs.inputs_of(steps, features, torch.device("cpu"))
     monkeypatch.setattr(_inputs, "HALF_PRECISION_FROM", 1000)
     halved = _inputs.inputs_of(steps, features, torch.device("cpu"))
-    assert halved.table.nbytes * 2 == exact.table.nbytes
+    assert halved.stored.nbytes * 2 == exact.stored.nbytes
     torch.testing.assert_close(halved(rows), exact(rows), rtol=1e-3, atol=1e-6)
 
 

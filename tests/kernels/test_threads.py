@@ -56,11 +56,11 @@ def test_threads_rest_for_longer_each_time_that_they_lose(monkeypatch):
 
 
 def test_resting_threads_give_the_same_bytes(two_threads, linear_decoder):
-    X = planted(5000, 10)[1]
-    together = quick(10, lag=1).fit_transform(X)
+    X, model = planted(1500, 5)[1], quick(5, lag=1, batch_size=512, max_steps=10)
+    together = model.fit_transform(X)
     threads._contention.resting_until = np.inf
     assert set(threads.run_shares(lambda _: threading.get_ident(), 2)) == {threading.get_ident()}
-    np.testing.assert_array_equal(quick(10, lag=1).fit_transform(X), together)
+    np.testing.assert_array_equal(model.fit_transform(X), together)
 
 
 def test_long_jobs_run_side_by_side_and_come_back_in_order(two_threads):

@@ -75,9 +75,14 @@ class Text(Modality):
         """
         if not self.facts["has_word_vectors"]:
             return
-        embedding = encoder.words.weight.requires_grad_(False)
+        embedding = encoder.words.weight
         model = Word2Vec(embedding.shape[1], architecture="skipgram", min_count=FEWEST_USES)
-        model.set_params(random_state=rng).fit(list(chain.from_iterable(items.data)))
+        try:
+            model.set_params(random_state=rng).fit(list(chain.from_iterable(items.data)))
+        except InputError:  # a few lines are too little for skip-gram, so CPC trains the table
+            self.facts["has_word_vectors"] = False
+            return
+        embedding.requires_grad_(False)
         vectors = model.vectors_[[model.vocabulary_[word] for word in self.facts["words"]]]
         vectors = vectors - vectors.mean(0)
         embedding[_FIRST_WORD:] = (

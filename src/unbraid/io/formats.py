@@ -39,7 +39,7 @@ TRAJECTORY = Format(
         *(".pdb", ".gro", ".xyz", ".gsd", ".lammpsdump"),
     ),
 )
-PHY, SUITE2P = Format("lab.spikes.read_phy", ("bin",)), Format("suite2p.read_suite2p", ("key",))
+PHY, SUITE2P = Format("lab.spikes.read_phy", ("bin",)), Format("lab.suite2p.read_suite2p", ("key",))
 IMAGES = Format("images.read_folder", _FRAMES)
 _OF_SERIES = (
     TEXT,

@@ -46,7 +46,7 @@ class DeltaLoss(nn.Module):
     steady : bool
         Add what the loss needs to train an encoder from random weights in a few thousand small
         batches. δ-SCL does not do so without. The value is then no longer that of the paper's
-        equation; docs/how-to/losses.md says what changes. Only for a distance, and ``reduction="mean"``.
+        equation; the manual says what changes. Only for a distance, and ``reduction="mean"``.
     gather : bool
         Under ``torch.distributed``, take the batches of all ranks as one: negatives come from all,
         with gradients, and the offsets are centred over all. Every rank gets that batch's loss, and

@@ -1,4 +1,4 @@
-"""Choosing among the candidates, without labels. docs/background/method.md gives the reason for each rule.
+"""Choosing among the candidates, without labels. docs/background/method.md gives the reasons.
 
 Two held-out measures decide. The *score* says how much of what the channels share a candidate's
 factors hold, and cannot be had by drift. The *bits* say how slow the factors are, which is what

@@ -1,4 +1,4 @@
-"""The stages of each kind of fit, in their order. docs/background/method.md gives the reason for each."""
+"""The stages of each kind of fit, in their order. docs/background/method.md gives the reasons."""
 
 from collections.abc import Callable, Sequence
 

@@ -45,9 +45,8 @@ def realign_axes(state: State) -> State:
     """Rotate and polish once more if ICA now finds clearly better axes. A wrong exponent can hold
     two axes at an angle, which shows only once the embedding is accurate."""
     settings, critic = state.settings, state.critic
-    is_fixed = (
-        settings.loss == "scl" or critic.box or settings.without & {"alignment", "realignment"}
-    )
+    is_left_out = settings.without & {"alignment", "realignment"}
+    is_fixed = settings.loss == "scl" or critic.box or is_left_out
     if is_fixed or _skips_ica(state):
         return state
     if from_first_rank(_axes.is_misaligned(*state.objective.halves(critic))):

@@ -49,9 +49,13 @@ class Budget(NamedTuple):
     each_try: int
     total: int
 
+    @staticmethod
+    def whole_try(n_components: int) -> int:
+        return min(40 * n_components, 1200)
+
     @classmethod
     def of(cls, n_components: int, max_steps: int | None) -> "Budget":
-        each_try = min(40 * n_components, 1200)
+        each_try = cls.whole_try(n_components)
         if max_steps is None:
             return cls(each_try, 30 * each_try)
         return cls(min(each_try, max_steps // 20), min(30 * each_try, max_steps // 2))
@@ -109,7 +113,9 @@ class _LayerSearch:
                 self._fit_last_layer(trainer, stage, math.ceil(tries_left / 2))
             except DivergenceError:  # the fit can go on with the layers that it has
                 break
-            if best is None and self._idle_units()[0].all():
+            # A shortened try cannot tell, for corners take long to become sharp.
+            is_whole = stage.steps == Budget.whole_try(self.n_components)
+            if best is None and is_whole and self._idle_units()[0].all():
                 break  # the mixing is smooth, and the encoder undoes it better by itself
             bits = self._information()
             if bits < best_bits + WORTH_A_LAYER:
