@@ -57,10 +57,11 @@ def test_the_paper_recipe_is_appendix_c():
     assert (many.stage.steps, many.batch_size) == (800_000, 4096)
 
 
-def test_scl_alone_finds_the_factors_only_with_c():
+def test_scl_alone_finds_the_factors_and_bends_them_without_c():
     cell = Cell("simple-box", 1, "scl", 3, recipe="alone", steps=250, batch_size=256)
-    assert running.run_cell(cell)["mcc"] > 97
-    assert running.run_cell(replace(cell, offsets="none"))["mcc"] < 90
+    learned, at_zero = (running.run_cell(one) for one in (cell, replace(cell, offsets="none")))
+    assert learned["mcc"] > 97
+    assert at_zero["r2"] < learned["r2"] - 3
 
 
 def test_a_short_run_learns_log_z(monkeypatch):

@@ -36,8 +36,8 @@ def polish(state: State) -> State:
     """The subspace has improved since the axes and exponents were chosen, so choose again."""
     align(state, "polish", state.settings.loss)
     stage = _polishing(state)
-    slowdown = SCL_SLOWDOWN if state.settings.loss == "scl" else 1
-    state.train(replace(stage, steps=state.left(1), learning_rate=slowdown * stage.learning_rate))
+    learning_rate = slowdown_of_loss(state) * stage.learning_rate
+    state.train(replace(stage, steps=state.left(1), learning_rate=learning_rate))
     return state
 
 
@@ -123,6 +123,11 @@ def choose_exponents(state: State, loss: str) -> None:
     if state.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
         betas[np.argsort(betas, kind="stable")] = sorted(state.settings.betas)
     restart_criterion(state, loss, from_first_rank(betas), halves)
+
+
+def slowdown_of_loss(state: State) -> float:
+    """The share of the usual learning rate at which the chosen loss trains."""
+    return SCL_SLOWDOWN if state.settings.loss == "scl" else 1
 
 
 def _polishing(state: State) -> Stage:

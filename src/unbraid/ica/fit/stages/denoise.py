@@ -18,7 +18,7 @@ from unbraid import _ranks
 from unbraid.data import Batch, nearby_in_time
 from unbraid.ica._critic import within_groups
 from unbraid.ica._inputs import Inputs, inputs_of
-from unbraid.ica.fit.stages.axes import SCL_SLOWDOWN, rotate_under_noise
+from unbraid.ica.fit.stages.axes import rotate_under_noise, slowdown_of_loss
 from unbraid.ica.fit.stages.linear import DAMPING
 from unbraid.ica.fit.stages.ring_radius import Pull, radius_pulls
 from unbraid.ica.fit.stages.start import set_linear_path, with_new_critic
@@ -67,14 +67,8 @@ def denoise_subspace(state: State) -> State:
 
 def denoise_on_axes(state: State) -> State:
     """With the chosen loss, and the exponents that the steps suggest."""
-    loss = state.settings.loss
     rotate_under_noise(state)
-    return _train(
-        state,
-        "polish",
-        state.left(1),
-        POLISH_LEARNING_RATE * (SCL_SLOWDOWN if loss == "scl" else 1),
-    )
+    return _train(state, "polish", state.left(1), POLISH_LEARNING_RATE * slowdown_of_loss(state))
 
 
 def fix_ring_radii(state: State) -> State:
@@ -83,8 +77,7 @@ def fix_ring_radii(state: State) -> State:
     if state.settings.max_steps is not None or not (pulls := radius_pulls(state)):
         return state
     state.trainer.total += RING_STEPS
-    learning_rate = RING_LEARNING_RATE * (SCL_SLOWDOWN if state.settings.loss == "scl" else 1)
-    return _train(state, "polish", RING_STEPS, learning_rate, pulls)
+    return _train(state, "polish", RING_STEPS, RING_LEARNING_RATE * slowdown_of_loss(state), pulls)
 
 
 def _train(

@@ -26,12 +26,14 @@ from unbraid.ica.fit.state import State
 from unbraid.nn import FastEncoder
 from unbraid.training import Soap, Stage, Together
 
-PAIRS_PER_FACTOR = 1000
+# These were chosen on 20 and 100 walks behind the smooth and the saturating mixing.
+PAIRS_PER_FACTOR = 1000  # the fewest for which this stage is used
 # Inputs for each factor. With none to spare, training falls back to a linear map, which the
 # decoder inverts exactly.
 REDUNDANCY = 1.5
 STEPS = 2500
-LEARNING_RATE = 8e-3  # for twenty factors. It and the contrastive steps fall with their root
+# For twenty factors. This and the contrastive steps fall with the square root of their number.
+LEARNING_RATE = 8e-3
 ICA_PAIRS_PER_FACTOR = 1500
 SHARE = 0.5  # of `max_steps`, if that is given
 DECODER_SHARE, DECODER_SPEEDUP = 0.12, 2  # its steps alone beforehand, and its rate
@@ -57,7 +59,7 @@ def polish_by_likelihood(state: State) -> State:
     if not _has_trained(state):
         critic.load_state_dict(before)
         critic.zero_grad()
-    # The error of ICA grows with the factors over the pairs, and at a hundred it is the larger one.
+    # The error of ICA grows with the factors over the pairs, so the usual sample is too small here.
     usual, most = objective.sample, ICA_PAIRS_PER_FACTOR * state.settings.n_components
     objective.sample = objective.training.sample(most, objective.rng)
     rotate_onto_axes(state, state.settings.loss)
