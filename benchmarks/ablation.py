@@ -1,4 +1,4 @@
-"""What the parts of a fit are worth on data that they were not developed on.
+"""What the parts of a fit are worth on other data than the paper's.
 
     python benchmarks/ablation.py [DATA_FOLDER] [--only smooth,sprites] [--seeds 3] [--results FILE]
 

@@ -56,8 +56,9 @@ def conditions(finished: Finished) -> str:
     text = next(words for recipe, words in _RECIPES.items() if recipe in recipes)
     text += f", cut to {' or '.join(map(str, limits))} steps" if limits else ""
     counts = Counter(cell.seed for cell in cells)
-    each = (f"{counts[seed]} under seed {seed}" for seed in seeds)
-    text += f". Runs: {', '.join(each)}."
+    text += f". Runs: {len(cells)}; seeds: {', '.join(map(str, seeds))}"
+    is_uneven = counts[seeds[-1]] < counts[seeds[0]]
+    text += f", the last in {counts[seeds[-1]]} cells only." if is_uneven else "."
     text += f" The slowest took {max(result['seconds'] for result in results):.0f} s"
     text += f" (threads: {max(result['threads'] for result in results)})"
     peaks = [result["peak_mb"] for result in results if result["peak_mb"]]
