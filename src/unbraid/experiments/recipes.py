@@ -145,8 +145,8 @@ def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) ->
     )
     more = 1 / min(1, cell.beta)  # under 1, the loss has many shallow minima
     steps = cell.steps or round(ALONE_STEPS * max(1, n / 10) * more)
-    rate = ALONE_LEARNING_RATE * min(1, 10 / n) ** 0.5 * more
-    stage = Stage("alone", steps, rate, 1000, cool_down=0.6, tolerance=math.inf)
+    learning_rate = ALONE_LEARNING_RATE * min(1, 10 / n) ** 0.5 * more
+    stage = Stage("alone", steps, learning_rate, 1000, cool_down=0.6, tolerance=math.inf)
     return Setup(encoder, criterion, optimiser, stage, cell.batch_size or ALONE_BATCH)
 
 

@@ -89,8 +89,8 @@ def _unbroken_lengths(data: Recordings) -> np.ndarray:
     """Of the recordings, or of their stretches between rows of weight 0."""
     if (weights := row_weights(data)) is None:
         return np.array(data.lengths)
-    candidate = np.insert(weights > 0, starts(data), False)
-    return np.diff(np.flatnonzero(~candidate)) - 1
+    counted = np.insert(weights > 0, starts(data), False)
+    return np.diff(np.flatnonzero(~counted)) - 1
 
 
 class _Scanner:
