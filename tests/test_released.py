@@ -11,8 +11,12 @@ import unbraid
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASED = json.loads((FIXTURES / "interface-1.json").read_text())
-# The one default that has changed. Giving the old value brings back the old behaviour.
-NEW_DEFAULTS = {("unbraid.ContrastiveICA", "lag"): "'auto'"}
+# The defaults that have changed. Giving the old value brings back the old behaviour.
+NEW_DEFAULTS = {
+    ("unbraid.ContrastiveICA", "lag"): "'auto'",
+    ("unbraid.CPC", "front_end"): "'auto'",
+    ("unbraid.CPC", "negatives"): "'auto'",
+}
 WAVES = np.sin(np.arange(1, 61)[:, None] ** 1.1 * np.linspace(0.05, 0.4, 14))
 
 

@@ -100,7 +100,7 @@ def test_padding_gets_no_gradient(loss):
 @given(
     st.lists(st.integers(1, 200), min_size=1, max_size=50),
     st.integers(2, 20),
-    st.sampled_from(["batch", "sequence", "group"]),
+    st.sampled_from(["batch", "sequence", "mixed", "group"]),
 )
 def test_batches_stay_within_their_stretches_and_share_no_frame(lengths, window, negatives):
     rng, groups = np.random.default_rng(0), np.arange(len(lengths)) % 3
@@ -118,6 +118,7 @@ def test_batches_stay_within_their_stretches_and_share_no_frame(lengths, window,
         expected = {
             "batch": 1,
             "sequence": len(batch.items),
+            "mixed": min(len(batch.items), 1 + (len(batch.items) + 1) // 2),
             "group": len(set(groups[batch.items])),
         }
         assert len(set(batch.pools)) == expected[negatives]

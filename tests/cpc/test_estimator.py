@@ -59,7 +59,7 @@ def test_shapes_seeds_pooling_and_files(modality):
 
 @pytest.mark.parametrize(
     ("modality", "options"),
-    [("audio", {}), ("audio", {"front_end": "log-mel"}), ("series", {}), ("text", {})],
+    [("audio", {}), ("audio", {"front_end": "waveform"}), ("series", {}), ("text", {})],
 )
 def test_chunks_carry_the_state_over_to_the_same_result(modality, options, monkeypatch):
     model = brief(modality, **options).fit(DATA[modality])
@@ -91,6 +91,24 @@ def test_noise_cannot_be_predicted_beyond_the_reach_of_a_frame():
     X = list(np.random.default_rng(0).normal(size=(60, 200, 2)))
     model = brief("series", max_steps=25, batch_size=4, steps_ahead=6).fit(X)
     assert model.steps_ahead_.nats.loc[3:].max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("modality", "options", "meant"),
+    [
+        ("audio", {}, {"front_end": "log-mel", "negatives": "mixed"}),
+        (
+            "audio",
+            {"preset": "paper", "batch_size": 2},
+            {"front_end": "waveform", "negatives": "batch"},
+        ),
+        ("series", {}, {"front_end": "waveform", "negatives": "batch"}),
+    ],
+)
+def test_what_auto_stands_for(modality, options, meant):
+    X = DATA[modality]
+    auto, told = (brief(modality, **options, **more).fit(X) for more in ({}, meant))
+    pd.testing.assert_frame_equal(auto.steps_ahead_, told.steps_ahead_)
 
 
 def test_the_untrained_network_is_where_training_began(monkeypatch):

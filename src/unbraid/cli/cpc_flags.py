@@ -38,12 +38,14 @@ def fit(
     preset: Annotated[
         str, typer.Option(help="auto, or paper for the published networks.")
     ] = "auto",
-    front_end: Annotated[str, typer.Option(help="Of audio: waveform or log-mel.")] = "waveform",
+    front_end: Annotated[str, typer.Option(help="Of audio: auto, waveform or log-mel.")] = "auto",
     sample_rate: Annotated[
         int | None, typer.Option(help="Of audio.", show_default="the lowest, up to 16000")
     ] = None,
     loss: flags.Loss = "infonce",
-    negatives: Annotated[str, typer.Option(help="From the batch, sequence or group.")] = "batch",
+    negatives: Annotated[
+        str, typer.Option(help="Where they come from: auto, batch, sequence, mixed or group.")
+    ] = "auto",
     steps_ahead: Annotated[int | None, typer.Option(min=1, show_default="the preset's")] = None,
     labels: Annotated[
         Path | None, typer.Option(help=f"{_LABELS} Test items are left out, and probed at the end.")

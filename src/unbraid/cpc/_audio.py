@@ -26,6 +26,8 @@ N_BANDS, N_MFCC = 40, 20
 class Audio(Series):
     noun, baseline_name = "clips", "MFCC"
     if_too_short = "Give longer ones, as a list of arrays of samples."
+    # Among other clips the voice alone picks the right frame; within a clip only what is said does.
+    usual_negatives = "mixed"
 
     def read(self, X: Any, params: Mapping[str, Any]) -> Items:
         shape = list(getattr(X, "shape", ()))
@@ -42,7 +44,8 @@ class Audio(Series):
         return Items(names, list(map(_mono, entries, names)))
 
     def learn(self, items: Items, params: Mapping[str, Any]) -> Design:
-        is_mel = params["front_end"] == "log-mel"
+        usual = "waveform" if params["preset"] == "paper" else "log-mel"
+        is_mel = (usual if params["front_end"] == "auto" else params["front_end"]) == "log-mel"
         self.standardise(items.data)
         rate = self.facts["rate"]
         hop = 2 * round(rate / 200)

@@ -33,7 +33,7 @@ from unbraid.training import (
     private_torch_seed,
 )
 
-NEGATIVES = ("batch", "sequence", "group")
+NEGATIVES = ("auto", "batch", "sequence", "mixed", "group")
 _IN_DESIGN = {"steps_ahead": "ahead", "max_steps": "steps", "batch_size": "batch_size"}
 
 
@@ -52,12 +52,15 @@ class CPC(BaseEstimator):
         default their lowest, and at most 16,000.
     preset : "auto" or "paper"
         Networks sized for a CPU, or the published ones, which need a GPU.
-    front_end : "waveform" or "log-mel"
-        For audio.
+    front_end : "auto", "waveform" or "log-mel"
+        For audio. The default is "log-mel", which needs far less sound; under the paper's preset,
+        "waveform".
     loss : "infonce", "nce", "scl" or "nwj"
-    negatives : "batch", "sequence" or "group"
+    negatives : "auto", "batch", "sequence", "mixed" or "group"
         Where the wrong candidates come from. Those of the same sequence or group cannot be told
-        apart by the speaker or the device, so the features hold less of that.
+        apart by the speaker or the device, so the features hold less of that. With "mixed", half
+        of a batch's sequences share theirs, and the others have only their own. The default is
+        "mixed" for audio under our preset, and else "batch".
     steps_ahead, max_steps, batch_size : "auto" or int
         Frames, rows or sentences to predict; training steps; and sequences in each.
     device : "auto", or a torch device
@@ -102,9 +105,9 @@ class CPC(BaseEstimator):
         *,
         sample_rate: int | None = None,
         preset: str = "auto",
-        front_end: str = "waveform",
+        front_end: str = "auto",
         loss: str = "infonce",
-        negatives: str = "batch",
+        negatives: str = "auto",
         steps_ahead: int | str = "auto",
         max_steps: int | str = "auto",
         batch_size: int | str = "auto",
@@ -258,11 +261,11 @@ class CPC(BaseEstimator):
     def _new_modality(self) -> Modality:
         """Also checks the arguments."""
         check_choice("preset", self.preset, ("auto", "paper"))
-        check_choice("front_end", self.front_end, ("waveform", "log-mel"))
+        check_choice("front_end", self.front_end, ("auto", "waveform", "log-mel"))
         check_choice("loss", self.loss, EQUATIONS)
         check_choice("negatives", self.negatives, NEGATIVES)
         kind = MODALITIES[check_choice("modality", self.modality, MODALITIES)]
-        if self.front_end != "waveform" and self.modality != "audio":
+        if self.front_end == "log-mel" and self.modality != "audio":
             raise InputError(f"front_end is for audio, not for {self.modality}. Leave it out.")
         self._chosen()
         choose_device(self.device)
@@ -295,11 +298,13 @@ class CPC(BaseEstimator):
         device, rng = choose_device(self.device), make_generator(self.random_state)
         design = replace(modality.learn(items, self.get_params()), **self._chosen())
         design = replace(design, window=max(design.window, design.ahead + 1))
+        usual = "batch" if design.is_paper else modality.usual_negatives
+        negatives = usual if self.negatives == "auto" else self.negatives
         seed = int(rng.integers(2**63))
         with private_torch_seed(seed, device):
             network = Network(design)
             modality.calibrate(items, network.encoder, rng)
-            task = Task(modality, items, network.to(device), self.negatives, numbers, rng)
+            task = Task(modality, items, network.to(device), negatives, numbers, rng)
             scores, history = train(task, self.loss, callbacks)
         self._modality, self._network, self._seed = modality, network.cpu().eval(), seed
         checks = [{k: v for k, v in check._asdict().items() if k != "total"} for check in history]

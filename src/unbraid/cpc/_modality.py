@@ -31,6 +31,7 @@ class Modality(ABC):
     baseline_name: ClassVar[str]
     if_too_short: ClassVar[str]
     probed: ClassVar[str] = "context"  # the output that probes take unless told otherwise
+    usual_negatives: ClassVar[str] = "batch"  # unless the preset is the paper's
     in_mixed_precision: ClassVar[bool] = False  # on a GPU
 
     @abstractmethod

@@ -19,13 +19,13 @@ TITLES = {
     "timit": "TIMIT sample: 39 phones by frame, on unseen speakers",
     "watch": "Watch: windows of four seconds, on unseen subjects",
     "fashion": "Fashion-MNIST, pooled over the crops",
-    "timit-ablation": "TIMIT sample: phones from log-mel bands, with one setting changed",
+    "timit-ablation": "TIMIT sample: phones, with one setting changed from the default",
     "text": "Sentence classes, pretrained on books and speeches",
 }
 # The paper's Table 2. The groups are the speakers.
 ABLATIONS: dict[str, dict[str, Any]] = {
-    **{f"ahead={steps}": {"steps_ahead": steps} for steps in (2, 4, 8, 12, 16)},
-    **{f"negatives={kind}": {"negatives": kind} for kind in ("group", "sequence")},
+    **{f"ahead={steps}": {"steps_ahead": steps} for steps in (2, 4, 8, 16)},
+    **{f"negatives={kind}": {"negatives": kind} for kind in ("batch", "group", "sequence")},
 }
 WORD_VECTORS = "word vectors alone"
 SEEDS = {"watch": 3}  # where a run is short enough for more than one
@@ -51,17 +51,16 @@ class CpcCell(Cell):
 
 
 def plan(name: str) -> list[Cell]:
-    front_ends = ["waveform", "log-mel"]
+    front_ends = ["log-mel", "waveform"]
     variants = {"digits": front_ends, "timit": front_ends, "timit-ablation": list(ABLATIONS)}
     return [CpcCell(name, 0, "infonce", variant=one) for one in variants.get(name, [""])]
 
 
 def run(cell: CpcCell) -> Result:
     model = CPC(preset="paper" if cell.recipe == "paper" else "auto", random_state=cell.seed)
-    model.set_params(max_steps=cell.steps or "auto", front_end=cell.variant or "waveform")
+    changed = ABLATIONS.get(cell.variant) or {"front_end": cell.variant or "auto"}
+    model.set_params(max_steps=cell.steps or "auto", **changed)
     path, name = cell.source.path, cell.scenario.removesuffix("-ablation")
-    if cell.variant in ABLATIONS:
-        model.set_params(front_end="log-mel", **ABLATIONS[cell.variant])
     if name == "text":
         # Among the sentences of other books, the author's style alone would pick the right one.
         books = cpc_data.books(path)
