@@ -22,23 +22,20 @@ from scipy.spatial import KDTree
 from scipy.special import digamma
 
 from unbraid import mutual_information
-from unbraid.datasets._dependent import CASES
+from unbraid.datasets._dependent import CASES, correlated_gaussians
 
 N_ROWS, NEIGHBOURS = 20_000, 3
 
 
 def gaussians(width: int, nats: float, is_warped: bool) -> tuple[np.ndarray, np.ndarray]:
-    rng, rho = (
-        np.random.default_rng([width, round(10 * nats)]),
-        (1 - np.exp(-2 * nats / width)) ** 0.5,
-    )
-    x, noise = rng.normal(size=(2, N_ROWS, width))
+    rng = np.random.default_rng([width, round(10 * nats)])
+    x, y = correlated_gaussians(N_ROWS, width, nats, rng)
 
     def warped(side: np.ndarray) -> np.ndarray:
         rotation = np.linalg.qr(rng.normal(size=(width, width)))[0]
         return np.arcsinh((side + 0.3 * side**3) @ rotation) if is_warped else side
 
-    return warped(x), warped(rho * x + (1 - rho**2) ** 0.5 * noise)
+    return warped(x), warped(y)
 
 
 def ksg(x: np.ndarray, y: np.ndarray) -> float:

@@ -3,7 +3,7 @@
     python benchmarks/recovery.py [--only laplace] [--seeds 3] [--loss nce]
 
 Ten factors and 135,000 rows behind the paper's mixing, or 200,000 rows of so many factors behind
-a smooth or a saturating one, as in --only smooth-20,saturating-100.
+a smooth, a saturating or a square one, as in --only smooth-20,saturating-100.
 The estimator is told only the number of factors, and is scored on 10,000 later rows. Each seed
 draws new walks and a new mixing.
 """
@@ -16,7 +16,7 @@ from sklearn.decomposition import FastICA
 
 import unbraid
 from unbraid.datasets import Mixing
-from unbraid.datasets._lifelike import MIXINGS
+from unbraid.datasets._lifelike import mixed_walks
 from unbraid.datasets._walks import random_walk
 from unbraid.metrics import mcc, r2
 
@@ -34,7 +34,7 @@ def planted(name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The true factors, and the channels."""
     if name not in CASES:
         kind, _, count = name.rpartition("-")
-        return MIXINGS[kind](MANY_ROWS + N_LATER, np.random.default_rng(seed), int(count))
+        return mixed_walks(kind, MANY_ROWS + N_LATER, np.random.default_rng(seed), int(count))
     (beta, sigma, n_channels, noise), rng = CASES[name], np.random.default_rng(seed)
     true = random_walk(N_ROWS + N_LATER, N_FACTORS, beta, sigma, rng)
     x = Mixing(N_FACTORS, n_channels, random_state=rng)(true)

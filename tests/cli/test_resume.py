@@ -160,14 +160,14 @@ def test_a_disk_that_fills_up_in_a_further_run_is_reported(monkeypatch):
 
 
 def test_a_straightener_resumes_too(monkeypatch):
-    monkeypatch.setattr(straighten, "can_straighten", lambda *_: True)
-    monkeypatch.setattr(straighten.Budget, "of", lambda *_: straighten.Budget(20, 60))
+    monkeypatch.setattr(straighten, "FEWEST_FACTORS", 3)
+    monkeypatch.setattr(straighten, "MOST_LAYERS", 2)
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     model = ContrastiveICA(3, max_steps=90, random_state=0)
     expected = model.fit(X).transform(X)
     assert model.history_[0]["stage"] == "straighten"
     with monkeypatch.context() as patch:
-        every(patch, 55, lambda: 1 / 0)
+        every(patch, 35, lambda: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             model._fit_in_time(X, None, Callbacks(None, Checkpoint(Path("saved"), {})))
     model._fit_in_time(X, None, Callbacks(None, Checkpoint.open(Path("saved"))))

@@ -11,10 +11,7 @@ import unbraid
 from unbraid import InputError, UnbraidWarning
 from unbraid._frames import Chain, Frames
 from unbraid.data import Recordings
-from unbraid.datasets._walks import random_walk
 from unbraid.ica.frames.inputs import FrameInputs
-from unbraid.ica.frames.unfolding import whitened_contrast
-from unbraid.losses._equations import infonce
 from unbraid.metrics import mcc, r2
 from unbraid.nn import KeypointEncoder, KittiEncoder, ResNet18
 from unbraid.preprocessing import FrameScaling, Preprocessing
@@ -51,26 +48,6 @@ def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatc
     model = brief(max_steps=100, batch_size=32).fit(frames)
     assert model.n_steps_ == 100
     assert r2(PLACE, model.transform(frames)) > 0.8
-
-
-def test_unfolding_separates_states_that_an_embedding_has_merged():
-    """A readout starts almost wholly on a clean feature that is folded in the middle of its range,
-    as an object's line is. The true factor shows only through noise."""
-    rng = np.random.default_rng(0)
-    true = 2 * random_walk(20_000, 1, 1.0, 0.1, rng) - 1
-    features = np.hstack([np.abs(true), true + rng.normal(scale=0.03, size=true.shape)])
-    features = torch.tensor((features - features.mean(0)) / features.std(0)).float()
-    readout = torch.tensor([[1.0], [0.05]], requires_grad=True)
-    assert mcc(true, (features @ readout).detach()) < 0.1
-    optimiser = torch.optim.Adam([readout], 0.05)
-    for _ in range(150):
-        rows = rng.integers(len(true) - 1, size=256)
-        optimiser.zero_grad()
-        infonce(
-            whitened_contrast(features[rows] @ readout, features[rows + 1] @ readout)
-        ).backward()
-        optimiser.step()
-    assert mcc(true, (features @ readout).detach()) > 0.97
 
 
 def test_shuffled_frames_have_no_factor():

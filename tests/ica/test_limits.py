@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 import unbraid
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing, scenario
-from unbraid.datasets._lifelike import smooth_mixing
+from unbraid.datasets._lifelike import mixed_walks
 from unbraid.datasets._walks import random_walk
 from unbraid.ica.fit.scan import scan
 from unbraid.ica.fit.settings import check_settings
-from unbraid.ica.fit.stages import straighten
+from unbraid.ica.fit.stages import likelihood, straighten
 from unbraid.ica.fit.stretch import stretch_factors
 from unbraid.losses._contrast import contrast
 from unbraid.losses._steadying import normalised_scl
@@ -40,15 +40,16 @@ def test_very_close_pairs():
     assert model.held_out_bits_ > 11
 
 
-def test_many_factors_are_straightened(tmp_path, monkeypatch):
-    monkeypatch.setattr(straighten.Budget, "of", lambda *_: straighten.Budget(80, 700))
-    s, s_tilde = scenario("simple-box", 13).pairs(40_000, 0)
-    model, X = fit(s, s_tilde, 900, batch_size=64)
-    straightened = torch.cat(
-        [*model._model.steps[0].inputs(unbraid.Recordings(X), np.arange(len(X)))]
-    )
-    assert 1 - r2(s[:5000], straightened) < (1 - r2(s[:5000], X)) * 0.7
-    assert model.n_steps_ <= 900
+@pytest.mark.parametrize("mixing", ["paper", "square"])
+def test_many_factors_are_straightened(mixing, tmp_path, monkeypatch):
+    """Behind kinks, and behind saturation. Of the error of regression, under half is left."""
+    monkeypatch.setattr(straighten, "SHARE", 0.8)
+    monkeypatch.setattr(straighten, "MOST_LAYERS", 2)
+    true, X = mixed_walks("square", 30_000, np.random.default_rng(0), 13)
+    X = Mixing(13, draws=2000, random_state=0)(true) if mixing == "paper" else X
+    model = ContrastiveICA(13, lag=1, max_steps=1000, batch_size=256, random_state=0).fit(X)
+    assert 1 - r2(true, model.transform(X)) < (1 - r2(true, X)) / 2
+    assert model.n_steps_ <= 1000
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(unbraid.load(tmp_path / "model").transform(X), model.transform(X))
 
@@ -79,14 +80,26 @@ def test_a_straightener_that_diverges_is_dropped(monkeypatch):
     assert r2(s, model.transform(s)) > 0.99
 
 
-def test_many_factors_are_polished_by_likelihood():
+def test_many_factors_are_polished_by_likelihood(monkeypatch):
     """No linear map has an R² above that of the regression on the channels."""
-    true, X = smooth_mixing(34_000, np.random.default_rng(0), 13)
+    monkeypatch.setattr(straighten, "SHARE", 0)
+    true, X = mixed_walks("smooth", 34_000, np.random.default_rng(0), 13)
     options = {"max_steps": 500, "batch_size": 256, "lag": 1, "random_state": 0}
     model = ContrastiveICA(13, **options).fit(X[:30_000])
     assert "likelihood" in {check["stage"] for check in model.history_}
     assert model.n_steps_ <= 500
     assert r2(true[30_000:], model.transform(X[30_000:])) > r2(true[30_000:], X[30_000:])
+
+
+def test_a_likelihood_that_gains_nothing_gives_way_to_the_contrastive_polish(monkeypatch):
+    monkeypatch.setattr(straighten, "STEPS", 0)
+    monkeypatch.setattr(likelihood, "STEPS", 400)
+    monkeypatch.setattr(likelihood, "_has_trained", lambda _: False)
+    true, X = mixed_walks("smooth", 16_000, np.random.default_rng(0), 13)
+    model = ContrastiveICA(13, lag=1, batch_size=64, random_state=0).fit(X)
+    polished = [check["step"] for check in model.history_ if check["stage"] == "polish"]
+    assert polished[-1] - polished[0] > 200
+    assert r2(true, model.transform(X)) > 0.85
 
 
 def test_a_noiseless_walk_is_not_taken_for_rhythms():
@@ -104,7 +117,7 @@ def test_a_noiseless_walk_is_not_taken_for_rhythms():
 
 def test_the_volume_change_of_bends_is_that_of_their_jacobian():
     generator = torch.Generator().manual_seed(0)
-    layer, point = Bends(4, generator), torch.randn(1, 4, generator=generator)
+    layer, point = Bends(4), torch.randn(1, 4, generator=generator)
     with torch.no_grad():
         for parameter in layer.parameters():
             parameter.normal_(generator=generator)

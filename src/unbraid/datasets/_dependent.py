@@ -18,7 +18,10 @@ class Dependent(NamedTuple):
     nats: float
 
 
-def _gaussians(n_rows: int, width: int, nats: float, rng: np.random.Generator) -> np.ndarray:
+def correlated_gaussians(
+    n_rows: int, width: int, nats: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Both sides, stacked."""
     rho, (x, noise) = np.sqrt(1 - np.exp(-2 * nats / width)), rng.normal(size=(2, n_rows, width))
     return np.stack([x, rho * x + np.sqrt(1 - rho**2) * noise])
 
@@ -32,7 +35,7 @@ def heavy_tails(n_rows: int, width: int, rng: np.random.Generator) -> Dependent:
         return gammaln(degrees / 2) - degrees / 2 * digamma(degrees / 2)
 
     scales = np.sqrt(freedom / rng.chisquare(freedom, (n_rows, 1)))
-    x, y = scales * _gaussians(n_rows, width, of_gaussians, rng)
+    x, y = scales * correlated_gaussians(n_rows, width, of_gaussians, rng)
     of_scale = term(freedom) + term(freedom + 2 * width) - 2 * term(freedom + width)
     return Dependent(x, y, of_gaussians + of_scale)
 
@@ -40,7 +43,7 @@ def heavy_tails(n_rows: int, width: int, rng: np.random.Generator) -> Dependent:
 def spirals(n_rows: int, width: int, rng: np.random.Generator) -> Dependent:
     """Gaussians with two columns of each side turned by an angle that grows with the radius. That
     can be undone, so the information stays. The width is at least 2."""
-    sides = _gaussians(n_rows, width, 0.3 * width, rng)
+    sides = correlated_gaussians(n_rows, width, 0.3 * width, rng)
     for side, columns in zip(sides, ([0, 1], [-1, -2]), strict=True):
         angles = np.square(side).sum(1) / width
         turned = side[:, columns] @ [1, 1j] * np.exp(1j * angles)

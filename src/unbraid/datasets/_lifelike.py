@@ -8,6 +8,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from unbraid._checks import row_chunks
+from unbraid.datasets._sensors import MIXINGS, saturating_sensors, standardised
 from unbraid.datasets._walks import random_walk
 
 
@@ -36,7 +37,7 @@ def noisy_sensors(
     """Smooth motion, seen through saturating sensors whose white noise is as large as the
     signal."""
     factors = smooth_motion(n_rows, n_factors, rng)
-    signal = _saturating_sensors(factors, n_channels, rng)
+    signal = saturating_sensors(factors, n_channels, rng)
     return World(factors, signal + rng.normal(size=signal.shape))
 
 
@@ -45,7 +46,7 @@ def drifting_sensors(
 ) -> World:
     """Each channel has a drift of its own, far slower than the factors and half their size."""
     factors = smooth_motion(n_rows, n_factors, rng)
-    signal = _saturating_sensors(factors, n_channels, rng)
+    signal = saturating_sensors(factors, n_channels, rng)
     drift = 0.5 * _ar1(signal.shape, 5000, rng)
     return World(factors, signal + drift + 0.3 * rng.normal(size=signal.shape))
 
@@ -86,39 +87,35 @@ def linear_mix(n_rows: int, rng: np.random.Generator, n_slow: int = 3, n_white: 
     slow = random_walk(n_rows, n_slow, 1.0, rng.uniform(0.02, 0.08, n_slow), rng)
     draws = (rng.laplace, rng.uniform)
     factors = np.column_stack([slow, *(draws[k % 2](size=n_rows) for k in range(n_white))])
-    factors = _standardised(factors)
+    factors = standardised(factors)
     return World(factors, factors @ rng.normal(size=(n_slow + n_white,) * 2))
 
 
-def smooth_mixing(n_rows: int, rng: np.random.Generator, n_factors: int = 20) -> World:
-    """Laplace walks behind three layers with rounded bends, in two channels for each factor.
-
-    The slopes of a bend run from 0.2 to 1, as those of the paper's mixing do.
-    """
-    factors = random_walk(n_rows, n_factors, 1.0, 0.05, rng)
-    width, signal = 2 * n_factors, factors
-    for _ in range(2):
-        sums = _standardised(signal @ _orthogonal(signal.shape[1], width, rng))
-        sums += 0.5 * rng.normal(size=width)
-        signal = 0.2 * sums + 0.4 * np.logaddexp(0, 2 * sums)
-    return World(factors, _with_slight_noise(signal @ _orthogonal(width, width, rng), rng))
-
-
-def saturating_mixing(n_rows: int, rng: np.random.Generator, n_factors: int = 20) -> World:
-    """Laplace walks behind a layer of tanh units, in three channels for each factor."""
-    factors = random_walk(n_rows, n_factors, 1.0, 0.05, rng)
-    signal = _saturating_sensors(factors, 3 * n_factors, rng)
-    return World(factors, _with_slight_noise(signal, rng))
+def mixed_walks(
+    mixing: str,
+    n_rows: int,
+    rng: np.random.Generator,
+    n_factors: int = 20,
+    sigma: float = 0.05,
+    noise: float = 0.02,
+) -> World:
+    """Laplace walks behind one of `MIXINGS`. The noise is a share of each channel's deviation."""
+    factors = random_walk(n_rows, n_factors, 1.0, sigma, rng)
+    channels = standardised(MIXINGS[mixing](factors, rng)).astype(np.float32)
+    return World(factors, channels + noise * rng.standard_normal(channels.shape, np.float32))
 
 
-def sprites(n_rows: int, rng: np.random.Generator, side: int = 24) -> World:
+def sprites(n_rows: int, rng: np.random.Generator, in_bursts: bool = False) -> World:
     """A video of a tadpole whose row, column, length and heading each take a Laplace walk.
 
     Its head is only a little brighter than its tail, and it turns through three quarters of a
-    circle, so its line is far easier to see than its heading. The channels are bytes of shape
-    (rows, side, side).
+    circle, so its line is far easier to see than its heading. With ``in_bursts``, the large steps
+    of all four come together, as in real video. The frames are bytes, of 24 by 24 pixels.
     """
-    factors = random_walk(n_rows, 4, 1.0, 0.05, rng)
+    factors, side = random_walk(n_rows, 4, 1.0, 0.05, rng), 24
+    if in_bursts:  # a Laplace variable is a Gaussian one with an exponential variance
+        steps = 0.05 * np.sqrt(2 * rng.exponential(size=(n_rows, 1))) * rng.normal(size=(n_rows, 4))
+        factors = 1 - np.abs((factors[0] + steps.cumsum(0)) % 2 - 1)
     ticks, frames = np.linspace(-0.6, 1.6, side), np.empty((n_rows, side, side), np.uint8)
     pixels = (ticks[:, None] + 1j * ticks).astype(np.complex64)
     for rows in row_chunks(*frames.shape):
@@ -130,8 +127,6 @@ def sprites(n_rows: int, rng: np.random.Generator, side: int = 24) -> World:
     return World(factors, frames)
 
 
-# Nearly clean, unlike the others, and with any number of factors.
-MIXINGS = {"smooth": smooth_mixing, "saturating": saturating_mixing}
 WORLDS: dict[str, Callable[..., World]] = {
     "noise": noisy_sensors,
     "drift": drifting_sensors,
@@ -142,31 +137,8 @@ WORLDS: dict[str, Callable[..., World]] = {
 }
 
 
-def _saturating_sensors(
-    factors: np.ndarray, n_channels: int, rng: np.random.Generator
-) -> np.ndarray:
-    """A random network with one layer of tanh units; each channel has unit variance."""
-    weights = rng.normal(size=(factors.shape[1], 2 * n_channels)) / np.sqrt(factors.shape[1])
-    hidden = np.tanh(_standardised(factors) @ weights + rng.normal(size=2 * n_channels))
-    return _standardised(hidden @ rng.normal(size=(2 * n_channels, n_channels)))
-
-
-def _orthogonal(n_in: int, n_out: int, rng: np.random.Generator) -> np.ndarray:
-    return np.linalg.qr(rng.normal(size=(n_out, n_in)))[0].T
-
-
-def _with_slight_noise(signal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Of 2% of each channel's deviation."""
-    noise = rng.standard_normal(signal.shape, np.float32)
-    return _standardised(signal).astype(np.float32) + 0.02 * noise
-
-
 def _ar1(shape: tuple[int, ...], time_scale: float, rng: np.random.Generator) -> np.ndarray:
     """Stationary Gaussian columns of unit variance, whose correlation falls to 1/e in that time."""
     rho = np.exp(-1 / time_scale)
     start = rho * rng.normal(size=(1, *shape[1:]))
     return lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=shape), axis=0, zi=start)[0]
-
-
-def _standardised(columns: np.ndarray) -> np.ndarray:
-    return (columns - columns.mean(0)) / columns.std(0)

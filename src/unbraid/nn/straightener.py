@@ -11,19 +11,23 @@ FIRST_LOG_ROUNDING = -2.0
 
 
 class Bends(nn.Module):
-    """A square linear map, then a hyperbola on each axis: two slopes with a rounded corner."""
+    """A square linear map, then a hyperbola on each axis: two slopes with a rounded corner.
 
-    def __init__(self, width: int, generator: torch.Generator) -> None:
+    It starts as the identity.
+    """
+
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.whiten = Head(width)
-        self.weight = nn.Parameter(nn.init.orthogonal_(torch.empty(width, width), 1, generator))
+        self.weight = nn.Parameter(torch.eye(width))
         self.bias = nn.Parameter(torch.zeros(width))
-        self.angle = nn.Parameter(torch.zeros(width))  # straight at first
+        self.angle = nn.Parameter(torch.zeros(width))
         self.log_rounding = nn.Parameter(torch.full((width,), FIRST_LOG_ROUNDING))
 
     def forward(self, inputs: Tensor, n_measured: int = 0) -> tuple[Tensor, Tensor | float]:
         """Also the mean log volume change at the last ``n_measured`` rows, up to a constant."""
-        axes = self.axes(inputs)
+        weight = self.weight @ self.whiten.weight
+        axes = linear(inputs, weight, self.weight @ self.whiten.bias + self.bias)
         bend = SHARPEST_BEND * (2 * self.angle).tanh()
         size = (axes.square() + self.log_rounding.exp()).sqrt()
         outputs = axes + bend * size
@@ -32,26 +36,13 @@ class Bends(nn.Module):
         slopes = 1 + bend * axes[-n_measured:] / size[-n_measured:]
         return outputs, slopes.log().sum() / n_measured + self.weight.slogdet().logabsdet
 
-    def axes(self, inputs: Tensor) -> Tensor:
-        """The values that are bent."""
-        weight = self.weight @ self.whiten.weight
-        return linear(inputs, weight, self.weight @ self.whiten.bias + self.bias)
-
-    @torch.no_grad()
-    def restart(self, units: Tensor, transform: Tensor, corners: Tensor) -> None:
-        """Make these units straight again, on the new axes ``their axes @ turn - corners``."""
-        self.weight[units] = transform.T @ self.weight[units]
-        self.bias[units] = self.bias[units] @ transform - corners
-        self.angle[units] = 0
-        self.log_rounding[units] = FIRST_LOG_ROUNDING
-
 
 class Straightener(nn.Module):
     """Layers of bends, and an affine map that is set in closed form."""
 
-    def __init__(self, width: int, depth: int, generator: torch.Generator) -> None:
+    def __init__(self, width: int, depth: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Bends(width, generator) for _ in range(depth))
+        self.layers = nn.ModuleList(Bends(width) for _ in range(depth))
         self.head = Head(width)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -106,6 +106,6 @@ class Straightening(Step):
         depth, width = sum(name.endswith(".angle") for name in state), len(state["head.bias"])
         if (depth + 1) * width**2 > sum(tensor.numel() for tensor in state.values()):
             raise ValueError("the straightener lacks weights")
-        network = Straightener(width, depth, torch.Generator())
+        network = Straightener(width, depth)
         network.requires_grad_(False).load_state_dict(state)
         return cls(network)

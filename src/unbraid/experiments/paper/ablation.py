@@ -16,8 +16,6 @@ CASES = {
         [part for part in GENERAL if part != "stretching"],
     ),
     "Hollow ball, beta 3": (Cell("hollow-ball", 3, DEFAULT, steps=STEPS), ["alignment"]),
-    # Realignment is a stage beyond the automatic budget, so it needs a whole fit.
-    "Simple box, beta 5": (Cell("simple-box", 5, DEFAULT), ["realignment"]),
     "Simple box, sigma 0.01": (Cell("simple-box", 1, DEFAULT, sigma=0.01, steps=STEPS), GENERAL),
     "Simple box, 20 factors": (
         Cell("simple-box", 1, DEFAULT, n_factors=20, steps=2 * STEPS),

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 
 from unbraid import _ranks
 from unbraid.data import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
-from unbraid.ica._critic import SCORED_PAIRS, Critic, within
+from unbraid.ica._critic import SCORED_PAIRS, Critic
 from unbraid.ica._inputs import Inputs
 from unbraid.ica.analysis._axes import Halves
 from unbraid.ica.analysis._slow_features import SlowFeatures
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
-from unbraid.ica.frames.unfolding import whitened_contrast
 from unbraid.losses._equations import EQUATIONS
 from unbraid.losses._steadying import STEADY, TEMPERING, sharpness
 from unbraid.nn import KeypointEncoder
@@ -125,13 +124,6 @@ class Objective:
 
         # Tuning the criterion takes few steps, which do not repay embedding a full pool.
         return map(loss_of, self.batches(critic, BRIEF_POOL_PAIRS if frozen else POOL_PAIRS))
-
-    def unfolding_losses(self, critic: Critic) -> Iterator[Tensor]:
-        critic.train()
-        for batch in uniform_batches(self.training, self.batch_size, self.rng):
-            halves = critic.encode(self.sides[0], np.concatenate(batch), 0).chunk(2)
-            delta = whitened_contrast(*halves)
-            yield EQUATIONS["infonce"](within(delta, batch, critic.window))
 
     def evaluate_as_gaussian(self, critic: Critic) -> tuple[float, float]:
         """`evaluate` under a Gaussian critic, for stages that do not train the criterion."""

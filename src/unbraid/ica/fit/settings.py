@@ -25,15 +25,13 @@ PARTS = (
     "neighbourhoods",
     "tempering",
     "alignment",
-    "realignment",
     "soap",
     "cool-down",
     "steadying",
     "dropout",
     "decoder",
     "readout-penalty",
-    "extra-outputs",
-    "unfolding",
+    "pretraining",
 )
 UNSMOOTHED, ANY_WIDTH = (1, 1), (1, LONGEST_WINDOW)
 

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from unbraid._errors import DivergenceError
 from unbraid._ranks import copy_from_first_rank
 from unbraid.data import uniform_batches
-from unbraid.ica.fit.stages.axes import rotate_onto_axes
+from unbraid.ica.fit.stages.axes import polish, rotate_onto_axes
 from unbraid.ica.fit.stages.start import starts_linear
 from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
 from unbraid.ica.fit.state import State
@@ -31,34 +31,35 @@ PAIRS_PER_FACTOR = 1000  # the fewest for which this stage is used
 # Inputs for each factor. With none to spare, training falls back to a linear map, which the
 # decoder inverts exactly.
 REDUNDANCY = 1.5
-STEPS = 2500
-# For twenty factors. This and the contrastive steps fall with the square root of their number.
-LEARNING_RATE = 8e-3
+# For twenty factors. The steps fall in proportion to their number, and the rate with its root.
+STEPS, LEARNING_RATE = 4000, 8e-3
+ROUNDING = 0.05  # of the density's peak, as a share of the steps' variance
 ICA_PAIRS_PER_FACTOR = 1500
-SHARE = 0.5  # of `max_steps`, if that is given
 DECODER_SHARE, DECODER_SPEEDUP = 0.12, 2  # its steps alone beforehand, and its rate
-REBUILDING = 2.0  # the weight of the decoder's squared error in each whitened input
+REBUILDING = 1.0  # the weight of the decoder's squared error in each whitened input
 
 
 def make_room_for_likelihood(state: State) -> State:
     """The contrastive stages need then only get near the solution."""
-    if _suits(state):
-        left, is_given = state.left(0), state.settings.max_steps is not None
-        steps = (1 - SHARE) * left if is_given else min(left, STEPS * _scale(state))
-        state.trainer.total = state.trainer.step + int(steps)
+    if _suits(state) and state.settings.max_steps is None:
+        state.trainer.total = state.trainer.step + min(state.left(0), _steps(state))
     return state
 
 
-def polish_by_likelihood(state: State) -> State:
-    """The training is undone unless it gains held-out bits. The axes are then found once more."""
+def polish_by_either_loss(state: State) -> State:
+    """By likelihood, after which the axes are found once more. Where that does not suit, or gains
+    no held-out bits, by the contrastive loss."""
     if not _suits(state):
-        return state
+        return polish(state)
     objective, critic, trainer = state.objective, state.critic, state.trainer
-    trainer.total = state.settings.max_steps or trainer.step + STEPS + state.tuning_steps
-    before = deepcopy(critic.state_dict())
+    limit, left, before = state.settings.max_steps, state.left(0), deepcopy(critic.state_dict())
+    trainer.total = limit or trainer.step + _steps(state) + state.tuning_steps
     if not _has_trained(state):
         critic.load_state_dict(before)
         critic.zero_grad()
+        if limit is None:
+            trainer.total = trainer.step + left
+            return polish(state)
     # The error of ICA grows with the factors over the pairs, so the usual sample is too small here.
     usual, most = objective.sample, ICA_PAIRS_PER_FACTOR * state.settings.n_components
     objective.sample = objective.training.sample(most, objective.rng)
@@ -73,7 +74,8 @@ def _has_trained(state: State) -> bool:
     decoder, first = _linear_decoder(state), int(DECODER_SHARE * steps)
     both = nn.ModuleList([critic, decoder])
     evaluate = partial(state.objective.evaluate_as_gaussian, critic)
-    stage = Stage("likelihood", first, LEARNING_RATE * _scale(state), 500, tolerance=math.inf)
+    learning_rate = LEARNING_RATE * (20 / state.settings.n_components) ** 0.5
+    stage = Stage("likelihood", first, learning_rate, 500, tolerance=math.inf)
     of_decoder = (Soap(decoder.parameters()), DECODER_SPEEDUP)
     try:
         run(stage, both, Together(of_decoder), _losses(state, decoder, False), evaluate)
@@ -86,8 +88,7 @@ def _has_trained(state: State) -> bool:
 
 
 def _suits(state: State) -> bool:
-    """Many factors with small steps, unless a loss or a box was asked for, or a straightener has
-    done this work."""
+    """Many factors with small steps, unless a loss or a box was asked for."""
     settings, objective, count = state.settings, state.objective, state.settings.n_components
     is_wanted = settings.loss == "infonce" and "likelihood" not in settings.without
     is_able = state.critic.shared and starts_linear(state)
@@ -95,12 +96,12 @@ def _suits(state: State) -> bool:
         len(objective.training) >= PAIRS_PER_FACTOR * count
         and objective.sides[0].width >= REDUNDANCY * count
     )
-    is_needed = count >= FEWEST_FACTORS and objective.close and not state.is_straightened
+    is_needed = count >= FEWEST_FACTORS and objective.close
     return is_wanted and is_able and has_data and is_needed and not settings.box
 
 
-def _scale(state: State) -> float:
-    return (20 / state.settings.n_components) ** 0.5
+def _steps(state: State) -> int:
+    return STEPS * 20 // max(20, state.settings.n_components)
 
 
 def _linear_decoder(state: State) -> nn.Module:
@@ -117,6 +118,8 @@ def _linear_decoder(state: State) -> nn.Module:
 
 def _losses(state: State, decoder: nn.Module, with_encoder: bool) -> Iterator[Tensor]:
     objective, encode = state.objective, partial(state.critic.train(), side=0)
+    # A higher power would give the few steps that the encoder still gets wrong all of the weight.
+    betas = torch.tensor(state.critic.criterion.beta, device=objective.device).clamp(max=2)
     for batch in uniform_batches(objective.training, objective.batch_size, objective.rng):
         lines = objective.sides[0](np.concatenate(batch))
         with torch.set_grad_enabled(with_encoder):
@@ -134,10 +137,11 @@ def _losses(state: State, decoder: nn.Module, with_encoder: bool) -> Iterator[Te
             spread = probes.T @ probes / len(z)
             ridge = 1e-4 * spread.diagonal().diag() + 1e-12 * torch.eye(len(spread)).to(spread)
             precision = torch.linalg.inv_ex(spread + ridge).inverse
-        # Minus the Gaussian log density of the steps; and a term with the gradient of the log
-        # determinant, which is trace(inverse Jacobian @ change in the Jacobian).
+        # Minus the log density of the steps, at their likeliest scales; and a term with the log
+        # determinant's gradient, which is trace(inverse Jacobian @ change in the Jacobian).
         echoes = encode(moved) - z
-        surprise = _mean_product(steps, precision, steps) / 2
+        sizes = (steps.square() + ROUNDING * spread.diagonal()) ** (betas / 2)
+        surprise = (sizes.mean(0).log() / betas).sum()
         log_volume = _mean_product(probes, precision, echoes)
         # Without this, the encoder would gain volume along the decoder's errors.
         mismatch = _mean_product(echoes - probes, precision, echoes - probes) / 2
