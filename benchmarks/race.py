@@ -23,7 +23,7 @@ from sklearn.decomposition import FastICA
 
 import unbraid
 from unbraid.experiments.cells import Cell
-from unbraid.experiments.recipes import paper_setup
+from unbraid.experiments.setups import paper_setup
 from unbraid.metrics import mcc, r2
 
 Embed = Callable[[np.ndarray], np.ndarray]

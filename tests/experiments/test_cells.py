@@ -7,7 +7,7 @@ import torch
 
 from unbraid import DivergenceError
 from unbraid.datasets import scenario
-from unbraid.experiments import recipes, running
+from unbraid.experiments import recipes, running, setups
 from unbraid.experiments.cells import Cell
 from unbraid.experiments.offsets import ClosedForms
 from unbraid.experiments.paper import published
@@ -40,7 +40,7 @@ def test_the_closed_forms_make_a_density_ratio(name):
 
 
 def test_the_paper_recipe_is_appendix_c():
-    setup = recipes.paper_setup(Cell("simple-box", 3, "nce", recipe="paper"), torch.Generator())
+    setup = setups.paper_setup(Cell("simple-box", 3, "nce", recipe="paper"), torch.Generator())
     assert (setup.stage.steps, setup.batch_size) == (300_000, 5120)
     assert {setup.stage.learning_rate_at(step) for step in (1, 2, 150_000, 300_000)} == {1e-4}
     widths = [m.out_features for m in setup.encoder.modules() if isinstance(m, torch.nn.Linear)]
@@ -53,7 +53,7 @@ def test_the_paper_recipe_is_appendix_c():
     setup.optimiser.step(setup.stage.learning_rate_at(1), 0)
     moves = [(old - new).mean().item() for old, new in zip(before, watched, strict=True)]
     assert moves == pytest.approx([1e-4, 1e-4, 1e-2], rel=1e-3)
-    many = recipes.paper_setup(Cell("simple-box", 1, "infonce", n_factors=20), torch.Generator())
+    many = setups.paper_setup(Cell("simple-box", 1, "infonce", n_factors=20), torch.Generator())
     assert (many.stage.steps, many.batch_size) == (800_000, 4096)
 
 

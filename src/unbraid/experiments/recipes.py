@@ -1,9 +1,8 @@
 """The ways to train a cell: the estimator's stages, or one loss alone, our way or Appendix C's."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,34 +11,23 @@ from torch import Tensor, nn
 from unbraid.data import Recordings
 from unbraid.datasets import Mixing, Process
 from unbraid.experiments.cells import DEFAULT, ORIGINAL_SCL, Cell
+from unbraid.experiments.setups import ALONE_BATCH, ALONE_STEPS, alone_setup, paper_setup
 from unbraid.ica import ContrastiveICA
-from unbraid.ica._encoders import build_encoders, choose_architecture
-from unbraid.ica.analysis import _axes
 from unbraid.losses import DeltaLoss
 from unbraid.metrics import mcc
-from unbraid.nn import Head
 from unbraid.training import (
-    Adam,
     Callbacks,
     Optimiser,
     Progress,
-    Soap,
     Stage,
-    Together,
     Trainer,
-    choose_device,
     default_torch_state,
     to_device,
 )
 
 PAIRS = 2**18  # for up to ten factors, and in proportion for more
 
-CURVE_POINTS, CURVE_SAMPLES = 10, 10_000
-PAPER_LEARNING_RATE, PAPER_OFFSETS_LEARNING_RATE = 1e-4, 1e-2
-# For up to ten factors, and beta from 1 up. Chosen on the simple box and the cube grid.
-ALONE_STEPS, ALONE_BATCH, ALONE_LEARNING_RATE = 2500, 512, 8e-3
-LEVELS_SPEEDUP = 6  # c and the scales have several nats to go, and the encoder bends while they lag
-CLIPPED_AT = 8  # times the mean size of the embedding's gradient
+CURVE_SAMPLES = 10_000
 
 
 class Trained(NamedTuple):
@@ -51,7 +39,7 @@ class Trained(NamedTuple):
 
 
 def train(cell: Cell, process: Process, mixing: Mixing, rng: np.random.Generator) -> Trained:
-    if cell.loss == DEFAULT or (cell.recipe == "fast" and cell.loss != ORIGINAL_SCL):
+    if cell.recipe == "fast" and cell.loss != ORIGINAL_SCL:
         return _with_the_estimator(cell, process, mixing, rng)
     return _with_one_loss(cell, process, mixing, rng)
 
@@ -63,10 +51,8 @@ def _with_the_estimator(
     if cell.loss != DEFAULT:
         model.set_params(loss=cell.loss, beta=cell.beta, offsets=cell.offsets)
     without = frozenset([cell.without] if cell.without else [])
-    halves = list(process.pairs(_n_pairs(cell), rng))
-    for at in (0, 1):  # each replaces its factors, to save memory
-        halves[at] = mixing(halves[at]).astype(np.float32)
-    model._fit_pairs(halves[0], halves[1], True, Callbacks(), without)
+    first, second = _mixed_pairs(process, mixing, _n_pairs(cell), rng)
+    model._fit_pairs(first, second, True, Callbacks(), without)
 
     def embed(channels: np.ndarray) -> Tensor:
         return model._model.embed(Recordings(channels), np.arange(len(channels)))
@@ -83,101 +69,6 @@ def run_to_the_end(
 ) -> None:
     """With nothing held out, the loop's checks look only for divergence."""
     Trainer(stage.steps, callbacks).run(stage, model, optimiser, losses, lambda: (0, 0))
-
-
-class Setup(NamedTuple):
-    encoder: nn.Module
-    criterion: DeltaLoss
-    optimiser: Optimiser
-    stage: Stage
-    batch_size: int
-
-
-def paper_setup(cell: Cell, generator: torch.Generator) -> Setup:
-    """Appendix C. The distance is the process's own, so beta and sigma are both given."""
-    n = cell.n_factors
-    (encoder,) = build_encoders([choose_architecture("paper", [n], n)], (), generator)
-    if cell.maps_offsets and cell.scenario == "simple-box":  # section 4.1: Z is the unit box
-        encoder = nn.Sequential(encoder, nn.Sigmoid())
-    device = choose_device("auto")
-    encoder, criterion = encoder.to(device), _paper_criterion(cell, generator).to(device)
-    steps, batch_size = (300_000, 5120) if n <= 10 else (800_000, 4096)
-    steps, batch_size = cell.steps or steps, cell.batch_size or batch_size
-    every = max(1, steps // CURVE_POINTS)
-    stage = Stage("paper", steps, PAPER_LEARNING_RATE, every, warm_up=1, tolerance=math.inf)
-    return Setup(encoder, criterion, paper_optimiser(encoder, criterion), stage, batch_size)
-
-
-def paper_optimiser(encoder: nn.Module, criterion: DeltaLoss) -> Optimiser:
-    offsets = [value for name, value in criterion.named_parameters() if name != "c"]
-    others = [*encoder.parameters(), *([] if criterion.c is None else [criterion.c])]
-    return Together(
-        (Adam(others), 1), (Adam(offsets), PAPER_OFFSETS_LEARNING_RATE / PAPER_LEARNING_RATE)
-    )
-
-
-def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) -> Setup:
-    """The fast encoder and optimiser from random weights, with no stage that would help the loss.
-
-    ``channels`` is a sample, by which the input is whitened.
-    """
-    n = cell.n_factors
-    whiten = Head(n)
-    whiten.follow_with(channels.mean(0), _axes.whitening(channels))
-    (fast,) = build_encoders([choose_architecture("fast", [n], n)], (), generator)
-    nn.init.orthogonal_(fast.get_parameter("shortcut.weight"), 1, generator)
-    encoder = nn.Sequential(whiten, fast, *([ClippedGradient()] if cell.beta < 1 else []))
-    if cell.loss == ORIGINAL_SCL:
-        criterion = _original_scl(n)
-    else:
-        options: dict[str, Any] = {"offsets": cell.offsets, "steady": cell.without != "steadying"}
-        criterion = DeltaLoss(
-            n, cell.loss, beta=cell.beta, learn_scale=True, generator=generator, **options
-        )
-        # So wide at first that unrelated rows are a nat or two apart.
-        nn.init.constant_(criterion.get_parameter("log_scale"), math.log(3 / n) / cell.beta - 0.7)
-    named = dict(criterion.named_parameters())
-    levels = [named.pop(name) for name in ("c", "log_scale") if name in named]
-    optimiser = Together(
-        (Soap(encoder.parameters()), 1),
-        (Soap(named.values(), rotate=False), 1),
-        (Soap(levels, rotate=False), LEVELS_SPEEDUP),
-    )
-    more = 1 / min(1, cell.beta)  # under 1, the loss has many shallow minima
-    steps = cell.steps or round(ALONE_STEPS * max(1, n / 10) * more)
-    learning_rate = ALONE_LEARNING_RATE * min(1, 10 / n) ** 0.5 * more
-    stage = Stage("alone", steps, learning_rate, 1000, cool_down=0.6, tolerance=math.inf)
-    return Setup(encoder, criterion, optimiser, stage, cell.batch_size or ALONE_BATCH)
-
-
-class ClippedGradient(nn.Module):
-    """Passes values on as they are. For beta under 1, whose slope is infinite at a tie."""
-
-    def forward(self, z: Tensor) -> Tensor:
-        def clipped(gradient: Tensor) -> Tensor:
-            most = CLIPPED_AT * gradient.abs().mean()
-            return gradient.clamp(-most, most)
-
-        if z.requires_grad:
-            z.register_hook(clipped)
-        return z
-
-
-def _original_scl(n_factors: int) -> DeltaLoss:
-    return DeltaLoss(n_factors, "scl", offsets="none", similarity="dot")
-
-
-def _paper_criterion(cell: Cell, generator: torch.Generator) -> DeltaLoss:
-    if cell.loss == ORIGINAL_SCL:
-        return _original_scl(cell.n_factors)
-    return DeltaLoss(
-        cell.n_factors,
-        cell.loss,
-        beta=cell.beta,
-        offsets=cell.offsets,
-        temperature=cell.width**cell.beta,
-        generator=generator,
-    )
 
 
 @default_torch_state()

@@ -17,7 +17,8 @@ from unbraid.experiments.cpc import cpc_minigrid, cpc_probes
 from unbraid.experiments.frames.frame_cells import FrameCell
 from unbraid.experiments.frames.frame_running import run_on_frames
 from unbraid.experiments.offsets import ClosedForms, grid
-from unbraid.experiments.recipes import CURVE_POINTS, Trained, train
+from unbraid.experiments.recipes import Trained, train
+from unbraid.experiments.setups import CURVE_POINTS
 from unbraid.metrics import mcc, r2
 
 SCORED_SAMPLES = 10_000

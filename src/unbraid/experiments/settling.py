@@ -23,7 +23,7 @@ from unbraid.losses._steadying import STEADY, bounded_scl
 from unbraid.nn import FastEncoder
 from unbraid.training import Soap, Stage, Together, default_torch_state
 
-PAIRS, BATCH, STEPS, LEARNING_RATE = 2**22, 2048, 4500, 1.5e-3
+PAIRS, BATCH, STEPS, LEARNING_RATE = 2**23, 2048, 9000, 1.5e-3
 # The sum is well determined, and a high rate only adds noise to it. Chosen on the four scenarios.
 DIFFERENCE_SPEEDUP, CORRECTION_SLOWDOWN = 4, 0.2
 WIDTH, DEPTH = 32, 2

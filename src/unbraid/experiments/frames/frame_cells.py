@@ -72,11 +72,10 @@ def ident_source(path: Path | None, download: bool, tell: Tell) -> Source:
         tell(f"3DIdent's 275,000 images are fetched into {cache_folder(None)}, once.")
         path = datasets.fetch_3dident()
     elif path is None:
-        path = cache_folder(None) / STAND_IN / _threedident.NAME
+        path = cache_folder(None) / f"small-{STAND_IN}" / _threedident.NAME
         tell(f"Without --data or --download, a rendered stand-in is used, in {path}.")
         if not path.exists():
-            tell("Rendering it takes a few minutes, once.")
-            datasets.make_3dident_stand_in(path.parent)
+            datasets.make_3dident_stand_in(path.parent, n_train=25_000, n_test=5000, size=24)
     folders = [_threedident.split_folder(path, split) for split in _threedident.SPLITS]
     latents = [_threedident.read_latents(folder) for folder in folders]
     for folder, rows in zip(folders, latents, strict=True):

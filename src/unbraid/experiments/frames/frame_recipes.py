@@ -11,7 +11,8 @@ from unbraid._checks import row_chunks
 from unbraid._frames import Frames
 from unbraid.experiments.frames.frame_cells import CONTR, KITTI, SLOWVAE, FrameCell
 from unbraid.experiments.frames.slowvae import SlowVAE
-from unbraid.experiments.recipes import PAPER_LEARNING_RATE, paper_optimiser, run_to_the_end
+from unbraid.experiments.recipes import run_to_the_end
+from unbraid.experiments.setups import PAPER_LEARNING_RATE, paper_optimiser
 from unbraid.losses import DeltaLoss
 from unbraid.nn import KittiEncoder, ResNet18
 from unbraid.training import (

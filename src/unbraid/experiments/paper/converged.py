@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from unbraid.experiments import markdown
 from unbraid.experiments.cells import Cell, Finished, Report
-from unbraid.experiments.recipes import CURVE_POINTS
+from unbraid.experiments.setups import CURVE_POINTS
 
 CELL = Cell("simple-box", 1, "nce", n_factors=3, recipe="paper", steps=30_000, batch_size=256)
 
