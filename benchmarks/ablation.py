@@ -36,7 +36,7 @@ PLANTED: dict[str, tuple[Callable[..., World], int, list[str]]] = {
     **{name: (WORLDS[name], 60_000, DENOISING) for name in ("noise", "drift", "place-cells")},
     "sprites": (sprites, 15_000, ["readout-penalty"]),
     "sprites-in-bursts": (partial(sprites, in_bursts=True), 15_000, ["readout-penalty"]),
-    "many-sprites": (sprites, 65_000, ["pretraining"]),
+    "many-sprites": (sprites, 65_000, ["extra-outputs"]),
 }
 # Unrelated pairs of ten factors, with 1% noise. Unlike a time series, they have no rows from nearby
 # in time to serve as hard negatives.

@@ -93,7 +93,7 @@ def test_many_factors_are_polished_by_likelihood(monkeypatch):
 
 def test_a_likelihood_that_gains_nothing_gives_way_to_the_contrastive_polish(monkeypatch):
     monkeypatch.setattr(straighten, "STEPS", 0)
-    monkeypatch.setattr(likelihood, "STEPS", 400)
+    monkeypatch.setattr(likelihood, "CONTRASTIVE_STEPS", 600)
     monkeypatch.setattr(likelihood, "_has_trained", lambda _: False)
     true, X = mixed_walks("smooth", 16_000, np.random.default_rng(0), 13)
     model = ContrastiveICA(13, lag=1, batch_size=64, random_state=0).fit(X)

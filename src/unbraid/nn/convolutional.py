@@ -97,6 +97,19 @@ class KeypointEncoder(nn.Module):
         for at, row in enumerate(weight):
             row[(2 * at, 2 * at + 1, end + at % self.attention.in_channels)[at % 3]] = 1
 
+    @torch.no_grad()
+    def follow_with(self, matrix: Tensor) -> None:
+        """From now on give ``outputs @ matrix``, which may have another width."""
+        for layer in (self.shortcut, *list(self.top or [])[-1:]):
+            layer.weight = nn.Parameter(matrix.T @ layer.get_parameter("weight"))
+
+    @torch.no_grad()
+    def widen(self, n_outputs: int, generator: torch.Generator) -> None:
+        """Start anew with so many outputs."""
+        weight = self.shortcut.weight
+        self.follow_with(weight.new_zeros(len(weight), n_outputs))
+        self.shortcut.weight.copy_(dense(weight.shape[1], n_outputs, generator).weight)
+
 
 def _ticks(count: int) -> Tensor:
     """Evenly spaced, with about unit variance."""

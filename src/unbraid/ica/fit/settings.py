@@ -31,7 +31,7 @@ PARTS = (
     "dropout",
     "decoder",
     "readout-penalty",
-    "pretraining",
+    "extra-outputs",
 )
 UNSMOOTHED, ANY_WIDTH = (1, 1), (1, LONGEST_WINDOW)
 

@@ -17,8 +17,9 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import DivergenceError
-from unbraid._ranks import copy_from_first_rank
+from unbraid._ranks import copy_from_first_rank, from_first_rank
 from unbraid.data import uniform_batches
+from unbraid.ica.analysis._axes import gaussian_information
 from unbraid.ica.fit.stages.axes import polish, rotate_onto_axes
 from unbraid.ica.fit.stages.start import starts_linear
 from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
@@ -31,8 +32,9 @@ PAIRS_PER_FACTOR = 1000  # the fewest for which this stage is used
 # Inputs for each factor. With none to spare, training falls back to a linear map, which the
 # decoder inverts exactly.
 REDUNDANCY = 1.5
-# For twenty factors. The steps fall in proportion to their number, and the rate with its root.
+# For twenty factors. Both fall with the square root of their number.
 STEPS, LEARNING_RATE = 4000, 8e-3
+CONTRASTIVE_STEPS = 3000  # the most for all contrastive stages; it falls in proportion
 ROUNDING = 0.05  # of the density's peak, as a share of the steps' variance
 ICA_PAIRS_PER_FACTOR = 1500
 DECODER_SHARE, DECODER_SPEEDUP = 0.12, 2  # its steps alone beforehand, and its rate
@@ -42,7 +44,8 @@ REBUILDING = 1.0  # the weight of the decoder's squared error in each whitened i
 def make_room_for_likelihood(state: State) -> State:
     """The contrastive stages need then only get near the solution."""
     if _suits(state) and state.settings.max_steps is None:
-        state.trainer.total = state.trainer.step + min(state.left(0), _steps(state))
+        most = int(CONTRASTIVE_STEPS * _scale(state) ** 2)
+        state.trainer.total = state.trainer.step + min(state.left(0), most)
     return state
 
 
@@ -53,7 +56,7 @@ def polish_by_either_loss(state: State) -> State:
         return polish(state)
     objective, critic, trainer = state.objective, state.critic, state.trainer
     limit, left, before = state.settings.max_steps, state.left(0), deepcopy(critic.state_dict())
-    trainer.total = limit or trainer.step + _steps(state) + state.tuning_steps
+    trainer.total = limit or trainer.step + int(STEPS * _scale(state)) + state.tuning_steps
     if not _has_trained(state):
         critic.load_state_dict(before)
         critic.zero_grad()
@@ -74,17 +77,22 @@ def _has_trained(state: State) -> bool:
     decoder, first = _linear_decoder(state), int(DECODER_SHARE * steps)
     both = nn.ModuleList([critic, decoder])
     evaluate = partial(state.objective.evaluate_as_gaussian, critic)
-    learning_rate = LEARNING_RATE * (20 / state.settings.n_components) ** 0.5
-    stage = Stage("likelihood", first, learning_rate, 500, tolerance=math.inf)
-    of_decoder = (Soap(decoder.parameters()), DECODER_SPEEDUP)
+    stage = Stage("likelihood", first, LEARNING_RATE * _scale(state), 500, tolerance=math.inf)
+    of_decoder, before = (Soap(decoder.parameters()), DECODER_SPEEDUP), _information(state)
     try:
         run(stage, both, Together(of_decoder), _losses(state, decoder, False), evaluate)
         optimiser = Together((Soap(critic.encoders.parameters()), 1), of_decoder)
         stage = replace(stage, steps=steps - first, cool_down=0.6)
-        outcome = run(stage, both, optimiser, _losses(state, decoder, True), evaluate)
+        run(stage, both, optimiser, _losses(state, decoder, True), evaluate)
     except DivergenceError:
         return False
-    return outcome.last.bits > outcome.first.bits
+    return _information(state) > before
+
+
+def _information(state: State) -> float:
+    """Held-out bits if the factors were Gaussian. A score is at its ceiling with so many."""
+    halves = state.objective.halves(state.critic, state.objective.held_out)
+    return from_first_rank(float(gaussian_information(*halves).sum()))
 
 
 def _suits(state: State) -> bool:
@@ -100,8 +108,8 @@ def _suits(state: State) -> bool:
     return is_wanted and is_able and has_data and is_needed and not settings.box
 
 
-def _steps(state: State) -> int:
-    return STEPS * 20 // max(20, state.settings.n_components)
+def _scale(state: State) -> float:
+    return min(1, 20 / state.settings.n_components) ** 0.5
 
 
 def _linear_decoder(state: State) -> nn.Module:

@@ -30,7 +30,8 @@ from unbraid.training import Soap, Stage, Together, Trainer
 FEWEST_FACTORS = 13
 PAIRS_PER_WEIGHT = 2  # the fewest, for one layer's weights
 MOST_LAYERS = 4
-STEPS, FEWEST_STEPS = 800, 20  # for a layer
+# For a layer. Past so many inputs the batch grows, and the steps fall with the square root.
+STEPS, FEWEST_STEPS, MANY_INPUTS = 800, 20, 100
 SHARE = 0.5  # of `max_steps`, if that is given
 LEARNING_RATE = 2e-2
 OLD_LAYERS_SLOWDOWN = 0.6  # as a share of the new layer's
@@ -44,7 +45,8 @@ def straighten(state: State) -> State:
     """Put an invertible network in front of the encoder, if one helps."""
     settings, objective, trainer = state.settings, state.objective, state.trainer
     limit, budget = settings.max_steps, trainer.total
-    steps = STEPS if limit is None else min(STEPS, int(SHARE * limit / MOST_LAYERS))
+    steps = int(STEPS * min(1, MANY_INPUTS / objective.sides[0].width) ** 0.5)
+    steps = steps if limit is None else min(steps, int(SHARE * limit / MOST_LAYERS))
     if not _suits(state) or steps < FEWEST_STEPS:
         return state
     trainer.total = limit or budget + MOST_LAYERS * steps
