@@ -1,6 +1,7 @@
 """Close pairs and many factors: the paper's section 4.5."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from unbraid.ica.fit.stretch import stretch_factors
 from unbraid.losses._contrast import contrast
 from unbraid.losses._steadying import normalised_scl
 from unbraid.metrics import mcc, r2
-from unbraid.nn import Bends
+from unbraid.nn import Bends, Straightener
 from unbraid.preprocessing import Scaling
 from unbraid.training import Trainer
 
@@ -52,6 +53,19 @@ def test_many_factors_are_straightened(mixing, tmp_path, monkeypatch):
     assert model.n_steps_ <= 1000
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(unbraid.load(tmp_path / "model").transform(X), model.transform(X))
+
+
+@pytest.mark.parametrize(("log_rounding", "is_redrawn"), [(-8.0, True), (0.0, False)])
+def test_straight_units_try_again_only_beside_sharp_kinks(log_rounding, is_redrawn):
+    search = object.__new__(straighten._LayerSearch)
+    search.network = Straightener(5, 2).requires_grad_(False)
+    search.objective = SimpleNamespace(rng=np.random.default_rng(0))
+    lower = search.network.layers[0]
+    lower.angle[:3], lower.log_rounding[:3] = 0.5, log_rounding
+    assert search._redraw_straight_units() == is_redrawn
+    torch.testing.assert_close(lower.weight[:3], torch.eye(5)[:3])
+    torch.testing.assert_close(lower.weight @ lower.weight.T, torch.eye(5))
+    assert torch.equal(lower.weight, torch.eye(5)) != is_redrawn
 
 
 def test_a_linear_mixture_is_not_straightened():

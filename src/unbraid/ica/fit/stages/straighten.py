@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -23,10 +24,11 @@ from unbraid.ica.analysis._slow_features import SlowFeatures
 from unbraid.ica.fit.objective import Objective
 from unbraid.ica.fit.state import State
 from unbraid.nn import Bends, Straightener
+from unbraid.nn.straightener import FIRST_LOG_ROUNDING
 from unbraid.preprocessing import Straightening
 from unbraid.training import Soap, Stage, Together, Trainer
 
-# With fewer, contrastive training does better alone than on top of a straightener's small errors.
+# With fewer, contrastive training gets near the solution alone, and sooner.
 FEWEST_FACTORS = 13
 PAIRS_PER_WEIGHT = 2  # the fewest, for one layer's weights
 MOST_LAYERS = 4
@@ -37,6 +39,10 @@ LEARNING_RATE = 2e-2
 OLD_LAYERS_SLOWDOWN = 0.6  # as a share of the new layer's
 WORTH_A_LAYER = 0.002  # bits for each factor, on held-out pairs
 ICA_ITERATIONS = 40
+MOST_TRIES, FRUITLESS_TRIES = 12, 3  # for a layer; and in a row
+WORTH_A_TRY = 0.02  # nats of held-out likelihood
+# A unit is bent if an angle is this large. It has a kink if that corner is so few deviations wide.
+SMALLEST_ANGLE, WIDEST_CORNER = 0.1, 0.1
 STEPS_AFTERWARDS = 2800  # little is left to learn, and long training brings out stretching's bias
 FAINTEST = 0.1  # the deviation given to a direction that is not slow at all
 
@@ -50,7 +56,8 @@ def straighten(state: State) -> State:
     if not _suits(state) or steps < FEWEST_STEPS:
         return state
     trainer.total = limit or budget + MOST_LAYERS * steps
-    network = _LayerSearch(objective, settings.n_components).fit(trainer, steps)
+    most_tries = MOST_TRIES if limit is None and objective.sides[0].width <= MANY_INPUTS else 1
+    network = _LayerSearch(objective, settings.n_components).fit(trainer, steps, most_tries)
     if network is not None:
         budget = min(budget, STEPS_AFTERWARDS)
     trainer.total = limit or budget + trainer.step
@@ -80,16 +87,14 @@ class _LayerSearch:
         self.inputs = objective.sides[0]
         self.network = Straightener(self.inputs.width, 0).to(objective.device)
 
-    def fit(self, trainer: Trainer, steps: int) -> Straightener | None:
+    def fit(self, trainer: Trainer, steps: int, most_tries: int) -> Straightener | None:
         stage = Stage("straighten", steps, LEARNING_RATE, 400, cool_down=0.5, tolerance=math.inf)
         best, best_bits = None, self._information()
         for _ in range(MOST_LAYERS):
             # Layers that start together split the work badly: the last takes the first one's bends.
-            old, layer = Soap(self.network.parameters()), self._new_layer()
-            self.network.layers.extend(layer)
-            optimiser = Together((old, OLD_LAYERS_SLOWDOWN), (Soap(layer.parameters()), 1))
+            self.network.layers.extend(self._new_layer())
             try:
-                trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
+                self._fit_last_layer(trainer, stage, most_tries)
             except DivergenceError:  # the fit can go on with the layers that it has
                 break
             bits = self._information()
@@ -102,22 +107,58 @@ class _LayerSearch:
             best.head.follow_with(centres[0], directions[0] * rho.clip(min=FAINTEST))
         return best
 
-    def _new_layer(self) -> torch.nn.ModuleList:
-        """Two bends in each axis, a deviation to either side of its mean, as saturation needs.
+    def _new_layer(self) -> list[Bends]:
+        """Two bends in each axis, as saturation needs.
 
         A unit of the mixing scales the steps along it by its slope, which gives them heavy tails.
-        So ICA of the steps finds the axes to start on; from random ones, training misses some.
+        So ICA of the steps finds the axes to start on; from random ones, training misses many.
         """
         points, partners = self._halves(self.objective.sample)
         white, seed = _axes.whitening(points), int(self.objective.rng.integers(2**31))
         axes = _axes.independent_directions((partners - points) @ white, seed, ICA_ITERATIONS)
-        lower, upper = (Bends(self.inputs.width) for _ in range(2))
+        lower, upper = (Bends(self.inputs.width).to(self.objective.device) for _ in range(2))
         lower.whiten.follow_with(points.mean(0), white)
-        lower.weight.detach().copy_(torch.tensor((axes / np.linalg.norm(axes, axis=0)).T))
-        lower.bias.detach().fill_(1)
-        upper.bias.detach().fill_(-2)
         upper.weight.requires_grad_(False)
-        return torch.nn.ModuleList([lower, upper]).to(self.objective.device)
+        rows = lower.weight.new_tensor((axes / np.linalg.norm(axes, axis=0)).T)
+        _start_units(lower, upper, slice(None), rows, 0.0)
+        return [lower, upper]
+
+    def _fit_last_layer(self, trainer: Trainer, stage: Stage, most_tries: int) -> None:
+        """ICA does not see a kink in the data's tail, and a later layer cannot make up for it. So
+        the units that have found none try again, for as long as that raises the likelihood."""
+        layers, best = self.network.layers, dict[str, Tensor]()
+        least, fruitless = math.inf, 0
+        for attempt in range(most_tries):
+            trainer.total += stage.steps * bool(attempt)
+            old, new = Soap(layers[:-2].parameters()), Soap(layers[-2:].parameters())
+            optimiser = Together((old, OLD_LAYERS_SLOWDOWN), (new, 1))
+            trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
+            loss = from_first_rank(self._loss(self.objective.held_out).item())
+            fruitless = 0 if loss < least - WORTH_A_TRY else fruitless + 1
+            if loss < least or not best:
+                best, least = deepcopy(self.network.state_dict()), loss
+            self.network.load_state_dict(best)
+            if fruitless == FRUITLESS_TRIES or not self._redraw_straight_units():
+                break
+        self.network.load_state_dict(best)
+
+    @torch.no_grad()
+    def _redraw_straight_units(self) -> bool:
+        """Turn them at random, if the last layer has some, and its others show sharp kinks."""
+        lower, upper = pair = cast(list[Bends], self.network.layers[-2:])
+        bent = torch.stack([one.angle.abs() > SMALLEST_ANGLE for one in pair])
+        corners = torch.stack([(one.log_rounding / 2).exp() for one in pair])
+        sharp = bent & (corners < WIDEST_CORNER * lower.weight.norm(dim=1))
+        straight, sharp = from_first_rank((~bent.any(0).cpu(), sharp.any(0).cpu()))
+        if not straight.any() or 2 * sharp.sum() <= (~straight).sum():
+            return False
+        rng, count = self.objective.rng, int(straight.sum())
+        basis = torch.linalg.qr(lower.weight[straight].T).Q.T
+        rotation = basis.new_tensor(np.linalg.qr(rng.normal(size=(count, count))).Q)
+        # The corners are spread over the data, for a kink in a tail is not felt from the middle.
+        middles = basis.new_tensor(rng.normal(size=count))
+        _start_units(lower, upper, straight, rotation @ basis, middles)
+        return True
 
     def _losses(self) -> Iterator[Tensor]:
         size = max(self.objective.batch_size, 5 * self.inputs.width)
@@ -153,3 +194,13 @@ class _LayerSearch:
     def _evaluate(self) -> tuple[float, float]:
         slowest = self._slow_features().slowest(self.n_components)
         return self.objective.gaussian_bits(slowest, self._halves)
+
+
+@torch.no_grad()
+def _start_units(
+    lower: Bends, upper: Bends, units: Tensor | slice, axes: Tensor, middles: Tensor | float
+) -> None:
+    """Straight, on these axes of unit variance, with a corner at 1 to either side of a middle."""
+    lower.weight[units], lower.bias[units], upper.bias[units] = axes, 1 - middles, -2
+    for one in (lower, upper):
+        one.angle[units], one.log_rounding[units] = 0, FIRST_LOG_ROUNDING
