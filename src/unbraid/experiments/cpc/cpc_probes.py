@@ -19,13 +19,16 @@ TITLES = {
     "timit": "TIMIT sample: 39 phones by frame, on unseen speakers",
     "watch": "Watch: windows of four seconds, on unseen subjects",
     "fashion": "Fashion-MNIST, pooled over the crops",
-    "timit-ablation": "TIMIT sample: phones, with one setting changed from the default",
+    "timit-ablation": "TIMIT sample: phones from log-mel bands, with one setting changed",
     "text": "Sentence classes, pretrained on books and speeches",
 }
 # The paper's Table 2. The groups are the speakers.
 ABLATIONS: dict[str, dict[str, Any]] = {
-    **{f"ahead={steps}": {"steps_ahead": steps} for steps in (2, 4, 8, 16)},
-    **{f"negatives={kind}": {"negatives": kind} for kind in ("batch", "group", "sequence")},
+    **{
+        f"ahead={steps}": {"steps_ahead": steps, "negatives": "batch"}
+        for steps in (2, 4, 8, 12, 16)
+    },
+    **{f"negatives={kind}": {"negatives": kind} for kind in ("group", "sequence")},
 }
 WORD_VECTORS = "word vectors alone"
 SEEDS = {"watch": 3}  # where a run is short enough for more than one
