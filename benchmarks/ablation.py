@@ -24,12 +24,13 @@ from unbraid.metrics import mcc
 from unbraid.training import Callbacks
 
 CLOSE_PAIRS = ["stretching", "neighbourhoods", "tempering"]
+PLAIN = [*CLOSE_PAIRS, "realignment"]
 MANY_FACTORS = ["straightening", "likelihood"]
 DENOISING = ["dropout", "decoder"]
 # How each is drawn, its rows, and the parts. The plain network is not chosen on the noisy ones.
 PLANTED: dict[str, tuple[Callable[..., World], int, list[str]]] = {
-    "smooth-10": (partial(mixed_walks, "smooth", n_factors=10), 150_000, CLOSE_PAIRS),
-    "saturating-10": (partial(mixed_walks, "saturating", n_factors=10), 150_000, CLOSE_PAIRS),
+    "smooth-10": (partial(mixed_walks, "smooth", n_factors=10), 150_000, PLAIN),
+    "saturating-10": (partial(mixed_walks, "saturating", n_factors=10), 150_000, PLAIN),
     "smooth-20": (partial(mixed_walks, "smooth"), 250_000, MANY_FACTORS),
     "saturating-20": (partial(mixed_walks, "saturating"), 250_000, MANY_FACTORS),
     "square-20": (partial(mixed_walks, "square"), 250_000, ["straightening"]),
@@ -42,7 +43,7 @@ PLANTED: dict[str, tuple[Callable[..., World], int, list[str]]] = {
 # in time to serve as hard negatives.
 PAIRED = {"smooth-pairs": CLOSE_PAIRS, "saturating-pairs": CLOSE_PAIRS}
 N_PAIRS, PAIRS_SIGMA, PAIRS_NOISE = 150_000, 0.02, 0.01
-RECORDED = {"light_position": CLOSE_PAIRS, "head_direction_62": DENOISING, "alanine": DENOISING}
+RECORDED = {"light_position": PLAIN, "head_direction_62": DENOISING, "alanine": DENOISING}
 
 
 def measure(name: str, part: str, seed: int, folder: Path) -> float:

@@ -95,7 +95,7 @@ def test_a_spare_column_of_a_network_takes_a_source_among_many_channels():
 @pytest.mark.parametrize("n_channels", [3, 5])
 def test_short_and_slow_clean_walks_are_not_taken_for_drift(n_channels):
     X = planted(3000, 3, sigma=0.01, n_channels=n_channels)[1]
-    assert chosen(quick(3, max_steps=400).fit(X)) == "plain network"
+    assert chosen(quick(3, max_steps=800).fit(X)) == "plain network"
 
 
 def test_clean_walks_go_to_the_plain_network(fitted):

@@ -10,6 +10,7 @@ from sklearn.decomposition import FastICA
 from unbraid import ContrastiveICA, UnbraidWarning
 from unbraid.datasets import Mixing
 from unbraid.ica.analysis import _axes
+from unbraid.ica.fit.stages import subspace
 from unbraid.metrics import mcc
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
@@ -44,7 +45,7 @@ def test_gaussian_factors_are_told_apart_by_their_time_scales():
     rhos = 0.97, 0.88, 0.7
     true = np.column_stack([lfilter([1], [1, -r], e) for r, e in zip(rhos, noise, strict=True)])
     X = Mixing(true.shape[1], draws=1000, random_state=rng)(true / true.std(0))
-    assert mcc(true, fit(X).transform(X)) > 0.97
+    assert mcc(true, fit(X, max_steps=700).transform(X)) > 0.97
 
 
 def test_a_box_fixes_the_axes_of_equal_gaussian_steps():
@@ -60,6 +61,24 @@ def test_walls_turn_gaussian_axes_of_one_time_scale():
     true, turn = rng.uniform(size=(10_000, 3)), rng.normal(size=(3, 3))
     first, second = true @ turn, (true + rng.normal(scale=0.05, size=true.shape)) @ turn
     assert mcc(true, first @ _axes.find_axes(first, second, box=False, seed=0)) > 0.99
+
+
+def test_two_axes_left_at_an_angle_are_mended(monkeypatch):
+    """The first two choices of axes are spoiled, and the encoder is given no chance to turn."""
+    find, calls = _axes.find_axes, []
+
+    def spoiled(*arguments, **named):
+        calls.append(find(*arguments, **named))
+        return calls[-1] @ [[1, 1, 0], [-1, 1, 0], [0, 0, 1]] if len(calls) < 3 else calls[-1]
+
+    monkeypatch.setattr(_axes, "find_axes", spoiled)
+    monkeypatch.setattr(subspace, "REGULARISATIONS", ((0.0, 0.0),))
+    true, _ = planted(10_000, 3)
+    X = true @ np.random.default_rng(0).normal(size=(3, 3))
+    assert mcc(true, fit(X, max_steps=100).transform(X)) > 0.99
+    calls.clear()
+    monkeypatch.setattr(_axes, "is_misaligned", lambda *_: False)
+    assert mcc(true, fit(X, max_steps=100).transform(X)) < 0.9
 
 
 def test_a_few_wild_steps_do_not_hide_flat_topped_ones():

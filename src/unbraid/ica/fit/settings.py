@@ -25,6 +25,7 @@ PARTS = (
     "neighbourhoods",
     "tempering",
     "alignment",
+    "realignment",
     "soap",
     "cool-down",
     "steadying",

@@ -16,6 +16,7 @@ from unbraid.training import Stage
 
 SCL_SLOWDOWN = 0.15  # as a share of the other losses'; a few pairs make up most of its gradient
 AXES_SHARE, SCL_AXES_SHARE = 0.15, 0.5  # of the steps left after the subspace
+REALIGNING_SHARE = 0.25  # added to the automatic budget if the axes turn out wrong
 COOL_DOWN = 0.8
 FAR_LAGS, FEWEST_FAR = 4, 100  # paces are compared over so many lags, if so many pairs are that far
 
@@ -37,6 +38,24 @@ def polish(state: State) -> State:
     stage = _polishing(state)
     learning_rate = slowdown_of_loss(state) * stage.learning_rate
     state.train(replace(stage, steps=state.left(1), learning_rate=learning_rate))
+    return state
+
+
+def realign_axes(state: State) -> State:
+    """Rotate and polish once more if ICA now finds clearly better axes. A wrong exponent can hold
+    two axes at an angle, which shows only once the embedding is accurate."""
+    settings, critic = state.settings, state.critic
+    is_left_out = settings.without & {"alignment", "realignment"}
+    is_fixed = settings.loss == "scl" or critic.box or is_left_out
+    if is_fixed or _skips_ica(state):
+        return state
+    if from_first_rank(_axes.is_misaligned(*state.objective.halves(critic))):
+        rotate_onto_axes(state, settings.loss)
+        if settings.max_steps is None:
+            stage, steps = _polishing(state), int(REALIGNING_SHARE * state.trainer.total)
+            state.trainer.total += steps + state.tuning_steps
+            tune_criterion(state, stage.name)
+            state.train(replace(stage, steps=steps, learning_rate=stage.learning_rate / 2))
     return state
 
 

@@ -20,7 +20,7 @@ from unbraid._errors import DivergenceError
 from unbraid._ranks import copy_from_first_rank, from_first_rank
 from unbraid.data import uniform_batches
 from unbraid.ica.analysis._axes import gaussian_information
-from unbraid.ica.fit.stages.axes import polish, rotate_onto_axes
+from unbraid.ica.fit.stages.axes import polish, realign_axes, rotate_onto_axes
 from unbraid.ica.fit.stages.start import starts_linear
 from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
 from unbraid.ica.fit.state import State
@@ -53,7 +53,7 @@ def polish_by_either_loss(state: State) -> State:
     """By likelihood, after which the axes are found once more. Where that does not suit, or gains
     no held-out bits, by the contrastive loss."""
     if not _suits(state):
-        return polish(state)
+        return realign_axes(polish(state))
     objective, critic, trainer = state.objective, state.critic, state.trainer
     limit, left, before = state.settings.max_steps, state.left(0), deepcopy(critic.state_dict())
     trainer.total = limit or trainer.step + int(STEPS * _scale(state)) + state.tuning_steps
@@ -62,7 +62,7 @@ def polish_by_either_loss(state: State) -> State:
         critic.zero_grad()
         if limit is None:
             trainer.total = trainer.step + left
-            return polish(state)
+            return realign_axes(polish(state))
     # The error of ICA grows with the factors over the pairs, so the usual sample is too small here.
     usual, most = objective.sample, ICA_PAIRS_PER_FACTOR * state.settings.n_components
     objective.sample = objective.training.sample(most, objective.rng)
