@@ -61,9 +61,10 @@ def plan(name: str) -> list[Cell]:
 
 def run(cell: CpcCell) -> Result:
     model = CPC(preset="paper" if cell.recipe == "paper" else "auto", random_state=cell.seed)
-    changed = ABLATIONS.get(cell.variant) or {"front_end": cell.variant or "auto"}
-    model.set_params(max_steps=cell.steps or "auto", **changed)
+    model.set_params(max_steps=cell.steps or "auto", front_end=cell.variant or "auto")
     path, name = cell.source.path, cell.scenario.removesuffix("-ablation")
+    if cell.variant in ABLATIONS:
+        model.set_params(front_end="log-mel", **ABLATIONS[cell.variant])
     if name == "text":
         # Among the sentences of other books, the author's style alone would pick the right one.
         books = cpc_data.books(path)
