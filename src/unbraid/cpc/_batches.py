@@ -46,9 +46,9 @@ class Stretches:
         spare = (sizes - counts * np.minimum(sizes, window))[distinct]
         shifts = (rng.random(len(distinct)) * (spare + 1))[places]
         starts = self.starts[homes] + (slots - ends[homes] + counts[homes]) * window + shifts
-        places = np.arange(len(homes))
-        mixed = np.where(places < len(homes) // 2, 0, places)
-        pools = {"batch": 0 * homes, "sequence": places, "mixed": mixed, "group": own[homes]}
+        apart = np.arange(len(homes))
+        mixed = np.where(apart < len(homes) // 2, 0, apart)
+        pools = {"batch": 0 * homes, "sequence": apart, "mixed": mixed, "group": own[homes]}
         return Batch(self.items[homes], starts, lengths, pools[negatives])
 
 

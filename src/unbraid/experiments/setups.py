@@ -1,7 +1,7 @@
 """The encoder, loss and optimiser for training with one loss: our own, or Appendix C's."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -74,9 +74,14 @@ def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) ->
     if cell.loss == ORIGINAL_SCL:
         criterion = _original_scl(n)
     else:
-        options: dict[str, Any] = {"offsets": cell.offsets, "steady": True}
         criterion = DeltaLoss(
-            n, cell.loss, beta=cell.beta, learn_scale=True, generator=generator, **options
+            n,
+            cell.loss,
+            beta=cell.beta,
+            offsets=cell.offsets,
+            learn_scale=True,
+            steady=True,
+            generator=generator,
         )
         # So wide at first that unrelated rows are a nat or two apart.
         nn.init.constant_(criterion.get_parameter("log_scale"), math.log(3 / n) / cell.beta - 0.7)
