@@ -161,6 +161,12 @@ def test_other_shapes_are_no_ring(points):
     assert find_rings(points) == []
 
 
+def test_a_thick_ring_with_its_hole_off_centre_is_a_ring():
+    disc = CIRCLE * np.sqrt(np.random.default_rng(1).uniform(size=(3000, 1)))
+    (ring,) = find_rings(disc[np.hypot(*(disc - [0.3, 0]).T) > 0.35])
+    assert np.hypot(ring.centre[0] - 0.3, ring.centre[1]) < 0.35  # within the hole
+
+
 def test_an_ellipse_among_other_factors_gives_even_angles(fitted, walk):
     factors = np.column_stack([NOISE[:, 0], CIRCLE @ [[2, 0.5], [0, 1]] + 3 + 0.02 * NOISE[::-1]])
     (ring,) = find_rings(factors)

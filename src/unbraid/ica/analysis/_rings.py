@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.spatial.distance import cdist
 
 from unbraid.ica.analysis._axes import whitening
 
@@ -17,6 +18,11 @@ ROUGH_HOLE = 0.1  # before the ellipse is fitted; low enough to spare a filled s
 # is 0 for independent factors, even if those avoid the middle, and about -0.35 for a thick ring.
 TRADE_OFF = -0.25
 SECTORS, EMPTIEST = 16, 0.15  # each must hold this much of its share, or the ring is an arc
+# A network thickens a ring at the angles that are visited most, which puts the hole off centre. Such a
+# ring may miss the limits above by a little, if a spot near its middle is all but empty.
+LOPSIDED_HOLE, LOPSIDED_TRADE_OFF = 0.08, -0.2
+SPOT, FARTHEST_SPOT = 0.25, 0.4  # its radius and its distance from the centre, in usual radii
+EMPTY_SPOT, ROUGH_SPOT = 0.005, 0.015  # the share of the rows in it; a disc has 0.03
 
 
 class Ring(NamedTuple):
@@ -46,14 +52,20 @@ def _ring(sample: np.ndarray, pair: list[int]) -> tuple[float, Ring] | None:
     """With the spread of its radius."""
     mean, white = sample[:, pair].mean(0), whitening(sample[:, pair])
     points = (sample[:, pair] - mean) @ white
-    if np.linalg.cond(white) > 10 or _hole(points - _circle_centre(points)) > ROUGH_HOLE:
+    if np.linalg.cond(white) > 10:
+        return None
+    rough = points - _circle_centre(points)
+    if _hole(rough) > ROUGH_HOLE and _emptiest_spot(rough) > ROUGH_SPOT:
         return None
     centre, shape = _ellipse(points)
     x, y = circle = ((points - centre) @ shape).T
     radii, sizes = np.hypot(x, y), np.abs(circle).argsort().argsort()
     on_rim = np.arctan2(y, x)[radii > np.median(radii) / 2]
     emptiest = np.histogram(on_rim, SECTORS, (-np.pi, np.pi))[0].min() * SECTORS / len(radii)
-    if _hole(circle.T) > HOLE or np.corrcoef(sizes)[0, 1] > TRADE_OFF or emptiest < EMPTIEST:
+    hole, trade_off = _hole(circle.T), np.corrcoef(sizes)[0, 1]
+    has_empty_spot = _emptiest_spot(circle.T) <= EMPTY_SPOT
+    limits = (LOPSIDED_HOLE, LOPSIDED_TRADE_OFF) if has_empty_spot else (HOLE, TRADE_OFF)
+    if hole > limits[0] or trade_off > limits[1] or emptiest < EMPTIEST:
         return None
     centre = mean + np.linalg.solve(white, centre)
     return float(radii.std()), Ring(pair, centre.tolist(), (white @ shape).tolist())
@@ -62,6 +74,16 @@ def _ring(sample: np.ndarray, pair: list[int]) -> tuple[float, Ring] | None:
 def _hole(points: np.ndarray) -> float:
     radii = np.hypot(*points.T)
     return float(np.mean(radii <= np.median(radii) / 2))
+
+
+def _emptiest_spot(points: np.ndarray) -> float:
+    """The least share of the points in any of a grid of spots near the origin."""
+    radii = np.hypot(*points.T)
+    usual, line = np.median(radii), np.linspace(-FARTHEST_SPOT, FARTHEST_SPOT, 9)
+    spots = np.dstack(np.meshgrid(line, line)).reshape(-1, 2)
+    spots = usual * spots[np.hypot(*spots.T) <= FARTHEST_SPOT]
+    inner = points[radii <= (FARTHEST_SPOT + SPOT) * usual]
+    return float((cdist(spots, inner) <= SPOT * usual).sum(1).min() / len(points))
 
 
 def _circle_centre(points: np.ndarray) -> np.ndarray:
