@@ -56,14 +56,15 @@ def test_many_factors_are_straightened(mixing, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("log_rounding", "is_redrawn"), [(-8.0, True), (0.0, False)])
-def test_straight_units_try_again_only_beside_sharp_kinks(log_rounding, is_redrawn):
+def test_straight_or_widely_bent_units_try_again_only_beside_kinks(log_rounding, is_redrawn):
     search = object.__new__(straighten._LayerSearch)
     search.network = Straightener(5, 2).requires_grad_(False)
     search.objective = SimpleNamespace(rng=np.random.default_rng(0))
     lower = search.network.layers[0]
-    lower.angle[:3], lower.log_rounding[:3] = 0.5, log_rounding
-    assert search._redraw_straight_units() == is_redrawn
-    torch.testing.assert_close(lower.weight[:3], torch.eye(5)[:3])
+    lower.angle[:4], lower.log_rounding[:2] = 0.5, log_rounding
+    assert search._redraw_units_without_kinks() == is_redrawn
+    assert lower.angle.tolist() == ([0.5, 0.5, 0, 0, 0] if is_redrawn else [0.5] * 4 + [0])
+    torch.testing.assert_close(lower.weight[:2], torch.eye(5)[:2])
     torch.testing.assert_close(lower.weight @ lower.weight.T, torch.eye(5))
     assert torch.equal(lower.weight, torch.eye(5)) != is_redrawn
 

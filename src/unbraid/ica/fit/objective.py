@@ -13,7 +13,7 @@ from unbraid import _ranks
 from unbraid.data import Batch, Pairs, Pool, neighbourhood_batches, uniform_batches
 from unbraid.ica._critic import SCORED_PAIRS, Critic
 from unbraid.ica._inputs import Inputs
-from unbraid.ica.analysis._axes import Halves
+from unbraid.ica.analysis._axes import Halves, gaussian_information
 from unbraid.ica.analysis._slow_features import SlowFeatures
 from unbraid.ica.fit.pairing import HELD_OUT_SHARE
 from unbraid.losses._equations import EQUATIONS
@@ -129,6 +129,11 @@ class Objective:
         """`evaluate` under a Gaussian critic, for stages that do not train the criterion."""
         embed = partial(self.halves, critic)
         return self.gaussian_bits(SlowFeatures.fit(embed(self.seen)), embed)
+
+    def gaussian_information(self, embed: Callable[[Batch], Halves]) -> float:
+        """The bits that an embedding's held-out halves would share if they were Gaussian. Unlike a
+        score, this has no ceiling, and so it tells good fits of many factors apart."""
+        return _ranks.from_first_rank(float(gaussian_information(*embed(self.held_out)).sum()))
 
     def gaussian_bits(
         self, linear: SlowFeatures, embed: Callable[[Batch], Halves]

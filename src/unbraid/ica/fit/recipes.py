@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from unbraid.ica.fit.settings import LINEAR, Method
 from unbraid.ica.fit.stages import axes, denoise, denoise_start, subspace
-from unbraid.ica.fit.stages.likelihood import make_room_for_likelihood, polish_by_either_loss
+from unbraid.ica.fit.stages.likelihood import make_room_for_likelihood, polish_by_likelihood
 from unbraid.ica.fit.stages.linear import solve_linear
 from unbraid.ica.fit.stages.spare import replace_spare_factors
 from unbraid.ica.fit.stages.start import build, start
@@ -25,11 +25,15 @@ def _unless_kept_linear(*recipe: Callable[[State], State]) -> Callable[[State], 
     return lambda state: state if state.is_final else follow(recipe, state)
 
 
+def _polish(state: State) -> State:
+    return state if polish_by_likelihood(state) else axes.realign_axes(axes.polish(state))
+
+
 _ENDING: Recipe = replace_spare_factors, axes.refit_criterion
 _AFTER_THE_START: Recipe = (
     make_room_for_likelihood,
     subspace.find_subspace,
-    _unless_kept_linear(axes.train_axes, polish_by_either_loss),
+    _unless_kept_linear(axes.train_axes, _polish),
     *_ENDING,
     axes.rotate_gaussian_axes,
 )

@@ -17,10 +17,9 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._errors import DivergenceError
-from unbraid._ranks import copy_from_first_rank, from_first_rank
+from unbraid._ranks import copy_from_first_rank
 from unbraid.data import uniform_batches
-from unbraid.ica.analysis._axes import gaussian_information
-from unbraid.ica.fit.stages.axes import polish, realign_axes, rotate_onto_axes
+from unbraid.ica.fit.stages.axes import rotate_onto_axes
 from unbraid.ica.fit.stages.start import starts_linear
 from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
 from unbraid.ica.fit.state import State
@@ -49,26 +48,26 @@ def make_room_for_likelihood(state: State) -> State:
     return state
 
 
-def polish_by_either_loss(state: State) -> State:
-    """By likelihood, after which the axes are found once more. Where that does not suit, or gains
-    no held-out bits, by the contrastive loss."""
+def polish_by_likelihood(state: State) -> bool:
+    """Then find the axes once more. Returns False, with the encoder and the steps left as they
+    were, if the likelihood does not suit or has gained no held-out bits."""
     if not _suits(state):
-        return realign_axes(polish(state))
+        return False
     objective, critic, trainer = state.objective, state.critic, state.trainer
     limit, left, before = state.settings.max_steps, state.left(0), deepcopy(critic.state_dict())
     trainer.total = limit or trainer.step + int(STEPS * _scale(state)) + state.tuning_steps
     if not _has_trained(state):
         critic.load_state_dict(before)
         critic.zero_grad()
-        if limit is None:
+        if limit is None:  # under a limit, no steps remain for another polish
             trainer.total = trainer.step + left
-            return realign_axes(polish(state))
+            return False
     # The error of ICA grows with the factors over the pairs, so the usual sample is too small here.
     usual, most = objective.sample, ICA_PAIRS_PER_FACTOR * state.settings.n_components
     objective.sample = objective.training.sample(most, objective.rng)
     rotate_onto_axes(state, state.settings.loss)
     objective.sample = usual
-    return state
+    return True
 
 
 def _has_trained(state: State) -> bool:
@@ -78,7 +77,9 @@ def _has_trained(state: State) -> bool:
     both = nn.ModuleList([critic, decoder])
     evaluate = partial(state.objective.evaluate_as_gaussian, critic)
     stage = Stage("likelihood", first, LEARNING_RATE * _scale(state), 500, tolerance=math.inf)
-    of_decoder, before = (Soap(decoder.parameters()), DECODER_SPEEDUP), _information(state)
+    of_decoder = Soap(decoder.parameters()), DECODER_SPEEDUP
+    embed = partial(state.objective.halves, critic)
+    before = state.objective.gaussian_information(embed)
     try:
         run(stage, both, Together(of_decoder), _losses(state, decoder, False), evaluate)
         optimiser = Together((Soap(critic.encoders.parameters()), 1), of_decoder)
@@ -86,13 +87,7 @@ def _has_trained(state: State) -> bool:
         run(stage, both, optimiser, _losses(state, decoder, True), evaluate)
     except DivergenceError:
         return False
-    return _information(state) > before
-
-
-def _information(state: State) -> float:
-    """Held-out bits if the factors were Gaussian. A score is at its ceiling with so many."""
-    halves = state.objective.halves(state.critic, state.objective.held_out)
-    return from_first_rank(float(gaussian_information(*halves).sum()))
+    return state.objective.gaussian_information(embed) > before
 
 
 def _suits(state: State) -> bool:

@@ -43,6 +43,7 @@ MOST_TRIES, FRUITLESS_TRIES = 12, 3  # for a layer; and in a row
 WORTH_A_TRY = 0.02  # nats of held-out likelihood
 # A unit is bent if an angle is this large. It has a kink if that corner is so few deviations wide.
 SMALLEST_ANGLE, WIDEST_CORNER = 0.1, 0.1
+KINKED_SHARE = 0.25  # of a layer's bent units; with more kinks than this, the rest are searched for
 STEPS_AFTERWARDS = 2800  # little is left to learn, and long training brings out stretching's bias
 FAINTEST = 0.1  # the deviation given to a direction that is not slow at all
 
@@ -120,7 +121,7 @@ class _LayerSearch:
         lower.whiten.follow_with(points.mean(0), white)
         upper.weight.requires_grad_(False)
         rows = lower.weight.new_tensor((axes / np.linalg.norm(axes, axis=0)).T)
-        _start_units(lower, upper, slice(None), rows, 0.0)
+        _start_units(lower, upper, slice(None), rows, -1.0)
         return [lower, upper]
 
     def _fit_last_layer(self, trainer: Trainer, stage: Stage, most_tries: int) -> None:
@@ -129,6 +130,8 @@ class _LayerSearch:
         layers, best = self.network.layers, dict[str, Tensor]()
         least, fruitless = math.inf, 0
         for attempt in range(most_tries):
+            if attempt and (fruitless == FRUITLESS_TRIES or not self._redraw_units_without_kinks()):
+                break
             trainer.total += stage.steps * bool(attempt)
             old, new = Soap(layers[:-2].parameters()), Soap(layers[-2:].parameters())
             optimiser = Together((old, OLD_LAYERS_SLOWDOWN), (new, 1))
@@ -138,26 +141,24 @@ class _LayerSearch:
             if loss < least or not best:
                 best, least = deepcopy(self.network.state_dict()), loss
             self.network.load_state_dict(best)
-            if fruitless == FRUITLESS_TRIES or not self._redraw_straight_units():
-                break
-        self.network.load_state_dict(best)
 
     @torch.no_grad()
-    def _redraw_straight_units(self) -> bool:
-        """Turn them at random, if the last layer has some, and its others show sharp kinks."""
+    def _redraw_units_without_kinks(self) -> bool:
+        """Turn them at random, if the last layer's other units show that the mixing has kinks.
+        There, a unit with a wide bend lies between the axes of two kinks, and has found neither."""
         lower, upper = pair = cast(list[Bends], self.network.layers[-2:])
         bent = torch.stack([one.angle.abs() > SMALLEST_ANGLE for one in pair])
         corners = torch.stack([(one.log_rounding / 2).exp() for one in pair])
         sharp = bent & (corners < WIDEST_CORNER * lower.weight.norm(dim=1))
-        straight, sharp = from_first_rank((~bent.any(0).cpu(), sharp.any(0).cpu()))
-        if not straight.any() or 2 * sharp.sum() <= (~straight).sum():
+        bent, sharp = from_first_rank((bent.any(0).cpu(), sharp.any(0).cpu()))
+        if sharp.all() or sharp.sum() <= KINKED_SHARE * bent.sum():
             return False
-        rng, count = self.objective.rng, int(straight.sum())
-        basis = torch.linalg.qr(lower.weight[straight].T).Q.T
+        rng, count = self.objective.rng, int((~sharp).sum())
+        basis = torch.linalg.qr(lower.weight[~sharp].T).Q.T
         rotation = basis.new_tensor(np.linalg.qr(rng.normal(size=(count, count))).Q)
         # The corners are spread over the data, for a kink in a tail is not felt from the middle.
-        middles = basis.new_tensor(rng.normal(size=count))
-        _start_units(lower, upper, straight, rotation @ basis, middles)
+        corners = basis.new_tensor(rng.normal(size=count))
+        _start_units(lower, upper, ~sharp, rotation @ basis, corners)
         return True
 
     def _losses(self) -> Iterator[Tensor]:
@@ -186,10 +187,11 @@ class _LayerSearch:
         return SlowFeatures.fit(self._halves(self.objective.sample))
 
     def _information(self) -> float:
-        """The bits in the slowest directions if they were Gaussian; unlike a score, uncapped."""
+        """Held-out bits in the slowest directions."""
         slowest = self._slow_features().slowest(self.n_components)
-        halves = slowest.project(self._halves(self.objective.held_out))
-        return from_first_rank(float(_axes.gaussian_information(*halves).sum()))
+        return self.objective.gaussian_information(
+            lambda pairs: slowest.project(self._halves(pairs))
+        )
 
     def _evaluate(self) -> tuple[float, float]:
         slowest = self._slow_features().slowest(self.n_components)
@@ -198,9 +200,9 @@ class _LayerSearch:
 
 @torch.no_grad()
 def _start_units(
-    lower: Bends, upper: Bends, units: Tensor | slice, axes: Tensor, middles: Tensor | float
+    lower: Bends, upper: Bends, units: Tensor | slice, axes: Tensor, corners: Tensor | float
 ) -> None:
-    """Straight, on these axes of unit variance, with a corner at 1 to either side of a middle."""
-    lower.weight[units], lower.bias[units], upper.bias[units] = axes, 1 - middles, -2
+    """Straight, on these axes of unit variance, with these lower corners and upper ones 2 above."""
+    lower.weight[units], lower.bias[units], upper.bias[units] = axes, -corners, -2
     for one in (lower, upper):
         one.angle[units], one.log_rounding[units] = 0, FIRST_LOG_ROUNDING
