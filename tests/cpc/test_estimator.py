@@ -11,6 +11,7 @@ import unbraid
 from unbraid import CPC, InputError, UnbraidWarning
 from unbraid.cpc import _features, _fit
 from unbraid.cpc._network import Network
+from unbraid.cpc._rivals import untrained
 from unbraid.io import prose
 from unbraid.io.readers import audio
 from unbraid.io.word_vectors import write_vectors
@@ -114,7 +115,7 @@ def test_what_auto_stands_for(modality, options, meant):
 def test_the_untrained_network_is_where_training_began(monkeypatch):
     monkeypatch.setattr(_fit.Soap, "step", lambda *_: None)
     model = brief().fit(CLIPS)
-    for name, tensor in model._untrained().state_dict().items():
+    for name, tensor in untrained(model).state_dict().items():
         assert torch.equal(tensor, model._network.state_dict()[name])
 
 

@@ -22,6 +22,7 @@ from unbraid.cli.cpc_inputs import Source, digest, only, top_folders
 from unbraid.cpc import CPC, _probes, _saving
 from unbraid.cpc._features import OUTPUTS
 from unbraid.cpc._modality import Items
+from unbraid.cpc._rivals import compare, extractor
 from unbraid.io.atomic import encoded, replacing, write_all
 from unbraid.io.features import FORMATS, write_features
 from unbraid.io.labels import Labels, read_labels
@@ -80,7 +81,7 @@ def fit(
         summary |= {"steps_ahead": model.steps_ahead_.reset_index().to_dict("records")}
         summary |= {"warnings": warned, "identity": identity}
         if known.labels:
-            (scores,) = model._probe(everything, [known.labels], known.test, known.groups, "auto")
+            (scores,) = compare(model, everything, [known.labels], known.test, known.groups)
             summary["probe"] = scores.to_dict()
         text = encoded(json.dumps(summary, indent=2) + "\n")
         write_all(
@@ -114,7 +115,7 @@ def transform(
     def each() -> Any:  # a few at a time, so that memory does not grow with the files
         for rows in np.array_split(np.arange(len(items.names)), -(-len(items.names) // 256)):
             some = only(items, np.isin(np.arange(len(items.names)), rows))
-            yield from model._features(some, model._network, features, pool)
+            yield from extractor(model, model._network, features)(some, pool)
 
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as file:
@@ -130,7 +131,7 @@ def probe(
     known = _labels(labels, items)
     if not known.labels:
         raise InputError(f"{labels} has no column 'label' to probe for. Add one.")
-    (scores,) = model._probe(items, [known.labels], known.test, known.groups, features)
+    (scores,) = compare(model, items, [known.labels], known.test, known.groups, features)
     show(json.dumps(scores.to_dict()) if as_json else _scores_text(scores, known))
 
 

@@ -1,7 +1,6 @@
 """The estimator: checks its arguments, and composes the parts."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from unbraid._checks import RandomState, check_choice, check_count, make_generator
 from unbraid._errors import InputError
-from unbraid.cpc import _probes, _saving
+from unbraid.cpc import _probes, _rivals, _saving
 from unbraid.cpc._features import OUTPUTS, features
 from unbraid.cpc._fit import Task, train
 from unbraid.cpc._modality import Items, Modality, is_path
@@ -175,7 +174,8 @@ class CPC(BaseEstimator):
             ``pool``, one array of shape (items, features).
         """
         check_choice("output", output, OUTPUTS)
-        return self._features(self._read(X), self._network, output, pool)
+        check_is_fitted(self)
+        return features(self._modality, self._network, output, self._read(X), pool)
 
     def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """`fit`, then `transform` with its defaults.
@@ -216,7 +216,7 @@ class CPC(BaseEstimator):
             customary baseline.
         """
         check_choice("output", output, ("auto", *OUTPUTS))
-        return self._probe(self._read(X), [labels], test, groups, output)[0]
+        return _rivals.compare(self, self._read(X), [labels], test, groups, output)[0]
 
     def add_words(self, vectors: Any) -> Self:
         """Let a text model read words that it has not seen, through a linear map from other
@@ -312,48 +312,3 @@ class CPC(BaseEstimator):
         table = {k: v[reached].tolist() for k, v in scores._asdict().items() if k != "counts"}
         _saving.set_fitted(self, table, checks, task.too_short())
         return self
-
-    def _features(self, items: Items, network: Network, output: str, pool: bool) -> Any:
-        found = features(self._modality, items, network, output, pool)
-        return np.stack(found) if pool else found
-
-    def _probe(
-        self,
-        items: Items,
-        tasks: list[Any],
-        test: Any,
-        groups: Any,
-        output: str,
-        rivals: dict[str, Network | None] | None = None,
-    ) -> list[pd.Series]:
-        """Several sets of labels, all by item or all by frame, on the same features."""
-        modality, encoder = self._modality, self._network.encoder
-        known = [
-            _probes.targets(one, test, groups, modality.lengths(items, encoder)) for one in tasks
-        ]
-        output, pool = modality.probed if output == "auto" else output, not known[0].by_frame
-
-        def accuracies(network: Network | None) -> list[float]:
-            if network is None:
-                table = modality.baseline(items, encoder, pool)
-            else:
-                table = self._features(items, network, output, pool)
-            table = np.concatenate(table) if isinstance(table, list) else table
-            return [_probes.accuracy(table, one) for one in known]
-
-        networks = {"CPC": self._network} | (self._rivals() if rivals is None else rivals)
-        found = {name: accuracies(one) for name, one in networks.items()}
-        return [row.rename("accuracy") for _, row in pd.DataFrame(found).iterrows()]
-
-    def _rivals(self) -> dict[str, Network | None]:
-        """What a probe compares the model with. None is the modality's baseline."""
-        return {"untrained": self._untrained(), self._modality.baseline_name: None}
-
-    @default_torch_state()
-    def _untrained(self) -> Network:
-        """With the random weights that the fit began from, also for the words of a text model."""
-        design = deepcopy(self._network.design)
-        with private_torch_seed(self._seed, torch.device("cpu")):
-            network = Network(design)
-        network.load_state_dict(dict(self._network.named_buffers()), strict=False)
-        return network.eval()

@@ -16,9 +16,10 @@ STEPS_AT_ONCE, PAPER_STEPS_AT_ONCE = 2048, 128  # over the items of a batch
 @default_torch_state()
 @torch.no_grad()
 def features(
-    modality: Modality, items: Items, network: Network, output: str, pooled: bool
-) -> list[np.ndarray]:
-    """(frames, features) for each item, or their mean. An image's frames are its crops, by rows."""
+    modality: Modality, network: Network, output: str, items: Items, pooled: bool
+) -> list[np.ndarray] | np.ndarray:
+    """(frames, features) for each item, or a table of their means. An image's frames are its crops,
+    by rows."""
     lengths = modality.lengths(items, network.encoder)
     most = PAPER_STEPS_AT_ONCE if network.design.is_paper else STEPS_AT_ONCE
     parts: list[list[np.ndarray]] = [[] for _ in lengths]
@@ -35,7 +36,9 @@ def features(
                 parts[item].append(
                     rows.mean(0) * (len(values) / int(lengths[item])) if pooled else rows
                 )
-    return [np.sum(one, axis=0) if pooled else np.concatenate(one) for one in parts]
+    if pooled:
+        return np.stack([np.sum(one, axis=0) for one in parts])
+    return [np.concatenate(one) for one in parts]
 
 
 def _alike(lengths: np.ndarray, most: int) -> Iterator[np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbraid.cpc import CPC
-from unbraid.cpc._network import Network
+from unbraid.cpc._rivals import Extractor, compare, extractor, untrained, usual_rivals
 from unbraid.experiments import markdown
 from unbraid.experiments.cells import Cell, Finished, Report, Result
 from unbraid.experiments.cpc import cpc_data
@@ -91,23 +91,21 @@ def run(cell: CpcCell) -> Result:
     }
 
 
-def _rivals(model: CPC) -> dict[str, Network | None]:
-    rivals = model._rivals()
+def _rivals(model: CPC) -> dict[str, Extractor]:
+    rivals = usual_rivals(model)
     if model._modality.facts.get("has_word_vectors"):
-        start = model._untrained()
+        start = untrained(model)
         start.encoder.words = model._network.encoder.words
-        return {WORD_VECTORS: start} | rivals
+        return {WORD_VECTORS: extractor(model, start)} | rivals
     return rivals
 
 
-def probed(
-    model: CPC, data: Labelled, rivals: dict[str, Network | None]
-) -> dict[str, dict[str, float]]:
+def probed(model: CPC, data: Labelled, rivals: dict[str, Extractor]) -> dict[str, dict[str, float]]:
     items, labels = model._read(data.items), list(data.labels.values())
     if "phone" in data.labels:
         counts = model._modality.lengths(items, model._network.encoder)
         labels = [[_by_frame(*one, model) for one in zip(labels[0], counts, strict=True)]]
-    found = model._probe(items, labels, data.test, data.groups, "auto", rivals)
+    found = compare(model, items, labels, data.test, data.groups, rivals=rivals)
     return {
         task: (100 * one).round(2).to_dict() for task, one in zip(data.labels, found, strict=True)
     }
