@@ -18,8 +18,8 @@ ROUGH_HOLE = 0.1  # before the ellipse is fitted; low enough to spare a filled s
 # is 0 for independent factors, even if those avoid the middle, and about -0.35 for a thick ring.
 TRADE_OFF = -0.25
 SECTORS, EMPTIEST = 16, 0.15  # each must hold this much of its share, or the ring is an arc
-# A network thickens a ring at the angles that are visited most, which puts the hole off centre. Such a
-# ring may miss the limits above by a little, if a spot near its middle is all but empty.
+# A network thickens a ring at the angles that are visited most, which puts the hole off centre.
+# Such a ring may miss the limits above by a little, if a spot near its middle is all but empty.
 LOPSIDED_HOLE, LOPSIDED_TRADE_OFF = 0.08, -0.2
 SPOT, FARTHEST_SPOT = 0.25, 0.4  # its radius and its distance from the centre, in usual radii
 EMPTY_SPOT, ROUGH_SPOT = 0.005, 0.015  # the share of the rows in it; a disc has 0.03

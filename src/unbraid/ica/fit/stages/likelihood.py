@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from unbraid._errors import DivergenceError
 from unbraid._ranks import copy_from_first_rank
 from unbraid.data import uniform_batches
+from unbraid.ica.fit.stages import correction
 from unbraid.ica.fit.stages.axes import rotate_onto_axes
 from unbraid.ica.fit.stages.start import starts_linear
 from unbraid.ica.fit.stages.straighten import FEWEST_FACTORS
@@ -34,6 +35,7 @@ REDUNDANCY = 1.5
 # For twenty factors. Both fall with the square root of their number.
 STEPS, LEARNING_RATE = 4000, 8e-3
 CONTRASTIVE_STEPS = 3000  # the most for all contrastive stages; it falls in proportion
+TOO_MANY_TO_TRAIN = 50  # factors, from which a closed-form correction gains more, and sooner
 ROUNDING = 0.05  # of the density's peak, as a share of the steps' variance
 ICA_PAIRS_PER_FACTOR = 1500
 DECODER_SHARE, DECODER_SPEEDUP = 0.12, 2  # its steps alone beforehand, and its rate
@@ -55,8 +57,13 @@ def polish_by_likelihood(state: State) -> bool:
         return False
     objective, critic, trainer = state.objective, state.critic, state.trainer
     limit, left, before = state.settings.max_steps, state.left(0), deepcopy(critic.state_dict())
-    trainer.total = limit or trainer.step + int(STEPS * _scale(state)) + state.tuning_steps
-    if not _has_trained(state):
+    is_large = state.settings.n_components >= TOO_MANY_TO_TRAIN
+    linear = correction.linear_part(state) if is_large else None
+    steps = int(STEPS * _scale(state)) if linear is None else correction.STEPS
+    trainer.total = limit or trainer.step + steps + state.tuning_steps
+    if linear is not None:
+        correction.correct(state, linear)
+    elif not _has_trained(state):
         critic.load_state_dict(before)
         critic.zero_grad()
         if limit is None:  # under a limit, no steps remain for another polish

@@ -39,7 +39,8 @@ LEARNING_RATE = 2e-2
 OLD_LAYERS_SLOWDOWN = 0.6  # as a share of the new layer's
 WORTH_A_LAYER = 0.002  # bits for each factor, on held-out pairs
 ICA_ITERATIONS = 40
-MOST_TRIES, FRUITLESS_TRIES = 12, 3  # for a layer; and in a row
+MOST_TRIES = 16  # for a layer
+FRUITLESS_TRIES = (6, 2, 1, 1)  # in a row end each layer's search; the first one's errors cost most
 WORTH_A_TRY = 0.02  # nats of held-out likelihood
 # A unit is bent if an angle is this large. It has a kink if that corner is so few deviations wide.
 SMALLEST_ANGLE, WIDEST_CORNER = 0.1, 0.1
@@ -128,9 +129,9 @@ class _LayerSearch:
         """ICA does not see a kink in the data's tail, and a later layer cannot make up for it. So
         the units that have found none try again, for as long as that raises the likelihood."""
         layers, best = self.network.layers, dict[str, Tensor]()
-        least, fruitless = math.inf, 0
+        least, fruitless, patience = math.inf, 0, FRUITLESS_TRIES[len(layers) // 2 - 1]
         for attempt in range(most_tries):
-            if attempt and (fruitless == FRUITLESS_TRIES or not self._redraw_units_without_kinks()):
+            if attempt and (fruitless == patience or not self._redraw_units_without_kinks()):
                 break
             trainer.total += stage.steps * bool(attempt)
             old, new = Soap(layers[:-2].parameters()), Soap(layers[-2:].parameters())
