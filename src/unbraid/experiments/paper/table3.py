@@ -34,7 +34,7 @@ RIVALS = {
 
 
 def grid_row(gap: int, loss: str, offsets: str) -> list[FrameCell]:
-    cell = FrameCell(KITTI, 0, loss, offsets=offsets, gap=gap)
+    cell = FrameCell(KITTI, 0, loss, offsets=offsets, gap=gap, repeats=3)
     return [replace(cell, beta=beta, output=output) for beta, output in COLUMNS.values()]
 
 
