@@ -58,7 +58,8 @@ def test_table4_never_calls_the_stand_in_3dident(monkeypatch):
 
 
 def test_the_grids_and_the_papers_budgets():
-    assert sum(cell.repeats == 1 for cell in table3.plan()) == 2 * 5 * 4
+    assert {cell.usual_seeds for cell in table3.plan()} == {3}
+    assert {cell.usual_seeds for cell in table4.plan()} == {1}
     assert len(set(table4.plan())) == 2 * 5 * 2
     for plan, steps in ((table3.plan, 300_000), (table4.plan, 100_000)):
         stage = frame_recipes.paper_stage(replace(plan()[-1], recipe="paper"))

@@ -1,7 +1,7 @@
 """The cells of the experiments on images, and where their data comes from."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +28,10 @@ class FrameCell(Cell):
     gap: int = 0  # on KITTI, the most frames between the halves of a pair
     noise: str = ""  # on 3DIdent, that of the pairs
     unseen: bool = False  # some videos are left out of training, and scored
-    repeats: int = field(default=1, compare=False)
 
     @property
     def usual_seeds(self) -> int:
-        return self.repeats
+        return 3 if self.scenario == KITTI and self.recipe != "paper" else 1
 
     @property
     def has_own_recipe(self) -> bool:

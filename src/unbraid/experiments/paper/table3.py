@@ -23,7 +23,7 @@ COLUMNS = {
     "Normal, unbounded": (2, "unbounded"),
     "Normal, box": (2, "box"),
 }
-_DEFAULT = FrameCell(KITTI, 0, DEFAULT, repeats=3)
+_DEFAULT = FrameCell(KITTI, 0, DEFAULT)
 RIVALS = {
     "Default estimator": _DEFAULT,
     "The same, on videos left out of training": replace(_DEFAULT, unseen=True),
@@ -34,7 +34,7 @@ RIVALS = {
 
 
 def grid_row(gap: int, loss: str, offsets: str) -> list[FrameCell]:
-    cell = FrameCell(KITTI, 0, loss, offsets=offsets, gap=gap, repeats=3)
+    cell = FrameCell(KITTI, 0, loss, offsets=offsets, gap=gap)
     return [replace(cell, beta=beta, output=output) for beta, output in COLUMNS.values()]
 
 
