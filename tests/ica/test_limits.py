@@ -34,9 +34,10 @@ def fit(s, s_tilde, steps, **options):
     return model.fit_pairs(mixing(s), mixing(s_tilde)), mixing(s[:5000])
 
 
-def test_very_close_pairs():
+@pytest.mark.parametrize("loss", ["infonce", "nwj"])
+def test_very_close_pairs(loss):
     s, s_tilde = scenario("simple-box", 5, sigma=0.002).pairs(30_000, 0)
-    model, X = fit(s, s_tilde, 600, batch_size=256)
+    model, X = fit(s, s_tilde, 600, batch_size=256, loss=loss)
     assert mcc(s[:5000], model.transform(X)) > 0.98
     assert model.held_out_bits_ > 11
 

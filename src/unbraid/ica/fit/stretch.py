@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 # The bits that pairs may have beyond log2 of the pool's size, as tempering widens the critic too.
-# SCL can take fewer: its squared ratios are dominated by the closest pairs.
-BITS_OVER_POOL, SCL_BITS_OVER_POOL = 4, -4
+# SCL and NWJ can take fewer: they average the ratios themselves, which the closest pairs dominate.
+BITS_OVER_POOL = {"infonce": 4, "nce": 4, "scl": -4, "nwj": -4}
 # Stretching is exact only far from walls and gaps, so it stops while the steps are still small.
 FEWEST_BITS = 1.4  # for an axis
 MOST_FACTORS = 20  # more than these must share their bits all the same, or no negative is near
@@ -25,7 +25,7 @@ def stretch_factors(first: np.ndarray, second: np.ndarray, pool_size: int, loss:
     """
     ratios = first.var(0) / np.square(first - second).mean(0).clip(min=1e-24)
     bits = np.log2(1 + ratios) / 2
-    budget = math.log2(pool_size) + (SCL_BITS_OVER_POOL if loss == "scl" else BITS_OVER_POOL)
+    budget = math.log2(pool_size) + BITS_OVER_POOL[loss]
     rising = np.sort(bits)
     # If the axes from each one up are cut, they share what those below it leave of the budget.
     level = ((budget - (rising.cumsum() - rising)) / np.arange(len(bits), 0, -1)).max()
