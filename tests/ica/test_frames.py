@@ -11,6 +11,7 @@ import unbraid
 from unbraid import InputError, UnbraidWarning
 from unbraid._frames import Chain, Frames
 from unbraid.data import Recordings
+from unbraid.ica.analysis import _axes
 from unbraid.ica.frames.inputs import FrameInputs
 from unbraid.metrics import mcc, r2
 from unbraid.nn import KeypointEncoder, KittiEncoder, ResNet18
@@ -48,6 +49,20 @@ def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatc
     model = brief(max_steps=100, batch_size=32).fit(frames)
     assert model.n_steps_ == 100
     assert r2(PLACE, model.transform(frames)) > 0.8
+
+
+def test_the_axes_of_frames_are_not_turned_after_the_polish(monkeypatch):
+    monkeypatch.setattr("unbraid.ica.fit.stages.axes.DEPENDENT", 1.0)  # so that ICA is not skipped
+    find, turns = _axes.find_axes, []
+    monkeypatch.setattr(_axes, "find_axes", lambda *given: turns.append(1) or find(*given))
+
+    def count_turns(seem_misaligned):
+        turns.clear()
+        monkeypatch.setattr(_axes, "is_misaligned", lambda *_: seem_misaligned)
+        brief(max_steps=20, batch_size=64).fit(SPOT)
+        return len(turns)
+
+    assert count_turns(True) == count_turns(False) > 0
 
 
 def test_shuffled_frames_have_no_factor():

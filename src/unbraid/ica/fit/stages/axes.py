@@ -43,11 +43,14 @@ def polish(state: State) -> State:
 
 def realign_axes(state: State) -> State:
     """Rotate and polish once more if ICA now finds clearly better axes. A wrong exponent can hold
-    two axes at an angle, which shows only once the embedding is accurate."""
+    two axes at an angle, which shows only once the embedding is accurate.
+
+    Frames are left as they are: the steps of real video are not independent, and a late turn
+    blends the positions that the keypoints had kept apart.
+    """
     settings, critic = state.settings, state.critic
     is_left_out = settings.without & {"alignment", "realignment"}
-    is_fixed = settings.loss == "scl" or critic.box or is_left_out
-    if is_fixed or _skips_ica(state):
+    if settings.loss == "scl" or critic.box or is_left_out or state.objective.has_frames:
         return state
     if from_first_rank(_axes.is_misaligned(*state.objective.halves(critic))):
         rotate_onto_axes(state, settings.loss)
