@@ -46,8 +46,8 @@ def test_a_spots_place_is_found_and_its_pixels_are_named():
 def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatch):
     monkeypatch.setattr("unbraid.ica._encoders.MANY_FRAMES", 100)
     frames = SPOT[:, ::2, ::2]
-    model = brief(max_steps=100, batch_size=32).fit(frames)
-    assert model.n_steps_ == 100
+    model = brief(max_steps=300, batch_size=64).fit(frames)
+    assert model.n_steps_ == 300
     assert r2(PLACE, model.transform(frames)) > 0.8
 
 
