@@ -78,7 +78,7 @@ axes[-1].set_xlabel("row of the test")
 plt.show()
 
 # %% [markdown]
-# **PCA catches as many faults here, and more in some sensors**, with more false alarms. Both doubt
+# **PCA catches more faults here, in half of the sensors**, with more false alarms. Both doubt
 # the same stretch near the end, which is unlike the training blocks. Each sensor is mostly its own
 # noise around one slow warming, which a Gaussian describes well. A nonlinear model has more to
 # offer where a machine moves between states.
