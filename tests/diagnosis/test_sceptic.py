@@ -7,6 +7,7 @@ from planted import gaussians, lifelike, planted, quick
 
 from unbraid import Recordings, UnbraidWarning, diagnose
 from unbraid.diagnosis._evidence import Estimate
+from unbraid.ica._model import FactorModel
 from unbraid.ica.analysis._time_scales import Autocorrelation
 from unbraid.metrics._identifiability import match
 
@@ -41,6 +42,40 @@ def test_one_factor_asked_of_four_walks_is_not_identified():
     found = diagnose(quick(1, max_steps=100).fit(X), X)
     assert (found.verdict, found.mixed) == ("subspace", [["factor_1"]])
     assert found.advice[0].startswith("Ask for more factors")
+
+
+def tuned_cells(angles):
+    """Twelve channels that each peak at another angle."""
+    X = np.exp(2 * np.cos(angles[:, None] - np.arange(12) * np.pi / 6))
+    return X + 0.02 * np.random.default_rng(5).normal(size=X.shape)
+
+
+HEADING = np.random.default_rng(0).laplace(0, 0.15, 8000).cumsum()
+
+
+def test_a_circle_that_one_factor_cuts_open_is_not_identified(monkeypatch):
+    """The angle itself, from 0 to 2 pi, explains every channel and leaves no signal out."""
+    X = tuned_cells(HEADING)
+    model, angle = quick(1, lag=1).fit(X), HEADING[:, None] % (2 * np.pi)
+    monkeypatch.setattr(FactorModel, "factors", lambda *_: (angle - angle.mean()) / angle.std())
+    found = diagnose(model, X)
+    assert (found.verdict, statuses(found)) == ("subspace", ["mixed"])
+    assert found.explanation.startswith("factor_1 is alone on a circle")
+    assert found.advice[0].startswith("Ask for more factors: 2. A circle")
+
+
+def test_one_factor_is_enough_for_an_arc():
+    X = tuned_cells(2 * np.arcsin(np.sin(HEADING / 2)) * 0.6)
+    assert "circle" not in str(diagnose(quick(1, lag=1).fit(X), X))
+
+
+def test_only_the_factor_that_follows_a_circle_is_doubted_for_it():
+    walk = planted(8000, 2, sigma=0.01)[0][:, 0]
+    sources = np.column_stack([walk, np.cos(HEADING), np.sin(HEADING)])
+    X = sources @ np.random.default_rng(5).normal(size=(3, 8))
+    X += 1e-3 * np.random.default_rng(6).normal(size=X.shape)
+    found = diagnose(quick(2, encoder="linear", lag=1).fit(X), X)
+    assert found.explanation.startswith("factor_2 is alone on a circle")
 
 
 def test_a_row_counter_is_warned_of_and_named_a_drift():

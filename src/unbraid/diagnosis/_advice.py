@@ -83,6 +83,11 @@ def _on_the_count(found: Findings, fit: FitFacts) -> Iterator[str]:
         )
     if spare:
         yield f"Ask for fewer factors: {len(found.names) - len(spare)}{_or_auto(fit)}."
+    if cut := found.names[found.alone_on_a_ring].tolist():
+        yield (
+            f"Ask for more factors: {len(found.names) + len(cut)}. A circle, such as a heading or "
+            "a phase, takes two, and model.angles(X) then gives its angle."
+        )
     if found.having("ring"):
         yield "Use the ring's angle: model.angles(X), or angle_1 in a CSV or Parquet file."
     if blends:

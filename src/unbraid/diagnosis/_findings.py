@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from unbraid.diagnosis import _dynamics, _other_channels, _other_times, _separation
+from unbraid.diagnosis._cut_rings import is_alone_on_a_ring
 from unbraid.diagnosis._evidence import Baseline, Evidence
 from unbraid.diagnosis._left_out import LeftOutSignals
 from unbraid.ica import ContrastiveICA
@@ -33,6 +34,7 @@ class Findings:
     other_channels: np.ndarray
     misaligned: np.ndarray  # other axes suit its steps better
     with_left_out: np.ndarray  # it may be mixed with a signal that the model lacks
+    alone_on_a_ring: np.ndarray  # it folds a circle, or cuts it open
     lacks_factors: bool
     n_held_out: int  # pairs; with smoothing, the independent ones that they are worth
 
@@ -77,6 +79,7 @@ def find(
     misaligned[own] = axes.misaligned[:count, :count].any(1)
     is_as_slow = AS_SLOW * paces[:n][own] > lacking.min(initial=np.inf)
     with_left_out[own] = ~axes.fixed[:count, count:].all(1) | (axes.gaussian[:count] & is_as_slow)
+    alone_on_a_ring = is_alone_on_a_ring(evidence, baseline)
     groups = connected_components(tied, directed=False)[1]
     n_held_out = int(min(len(evidence.held_out.first), evidence.independent(evidence.n_held_out)))
     drifting = _dynamics.drifting_share(values) * evidence.pairs.ordered
@@ -87,7 +90,7 @@ def find(
         "drift": drifting > _dynamics.DRIFTING,
         "private": _other_channels.is_private(attribution) & (model.frame_shape_ is None),
         "ring": np.isin(np.arange(n), rings),
-        "mixed": (np.bincount(groups)[groups] > 1) | with_left_out,
+        "mixed": (np.bincount(groups)[groups] > 1) | with_left_out | alone_on_a_ring,
         "unstable": (other_times < RECURS) | (stability < STABLE) | (other_channels < SHARED),
         "untested": (n_held_out < FEWEST_PAIRS) | (is_noisy & (drifting > _dynamics.SELDOM)),
     }
@@ -102,6 +105,7 @@ def find(
         other_channels=other_channels,
         misaligned=misaligned & (status == "mixed"),
         with_left_out=with_left_out & (status == "mixed"),
+        alone_on_a_ring=alone_on_a_ring & (status == "mixed"),
         lacks_factors=len(lacking) > 0,
         n_held_out=n_held_out,
     )

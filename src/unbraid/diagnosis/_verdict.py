@@ -30,7 +30,9 @@ def verdict(found: Findings) -> tuple[str, str]:
         for group in found.mixed
         if len(group) > 1
     ]
-    if lone := [group[0] for group in found.mixed if len(group) == 1]:
+    if cut := found.names[found.alone_on_a_ring].tolist():
+        doubts.append(f"{are(cut)} alone on a circle, which one factor can only fold or cut open.")
+    if lone := [group[0] for group in found.mixed if len(group) == 1 and group[0] not in cut]:
         doubts.append(f"{listed(lone)} may be mixed with a factor that the model lacks.")
     doubts += [text.format(are(who)) for key, text in _DOUBTS.items() if (who := found.having(key))]
     idle = [f"{are(dead)} no better than noise."] if dead else []
