@@ -45,10 +45,11 @@ def test_a_spots_place_is_found_and_its_pixels_are_named():
 
 def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatch):
     monkeypatch.setattr("unbraid.ica._encoders.MANY_FRAMES", 100)
-    frames = SPOT[:, ::2, ::2]
+    place, frames = moving_spot(3000)
+    frames = frames[:, ::2, ::2]
     model = brief(max_steps=300, batch_size=64).fit(frames)
     assert model.n_steps_ == 300
-    assert r2(PLACE, model.transform(frames)) > 0.8
+    assert r2(place, model.transform(frames)) > 0.965  # all but untrained, it has 0.85 to 0.95
 
 
 def test_the_axes_of_frames_are_not_turned_after_the_polish(monkeypatch):
