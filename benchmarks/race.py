@@ -103,7 +103,7 @@ def run_paper(x: np.ndarray, score: Score, seed: int) -> Iterator[Point]:
             start, first = time.perf_counter(), rng.choice(len(x) - 1, setup.batch_size, False)
             halves = setup.encoder(rows[np.concatenate([first, first + 1])]).chunk(2)
             setup.criterion(*halves).backward()
-            setup.optimiser.step(setup.stage.rate, 0)
+            setup.optimiser.step(setup.stage.learning_rate, 0)
             seconds, step = seconds + time.perf_counter() - start, step + 1
         encoder = setup.encoder.eval()
         with torch.no_grad():
