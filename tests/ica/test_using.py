@@ -13,6 +13,7 @@ import unbraid
 from unbraid import InputError, Recordings, UnbraidWarning
 from unbraid.ica.analysis._rings import Ring, find_rings
 from unbraid.ica.fit.stages import ring_radius
+from unbraid.ica.uses._densities import KernelDensity
 from unbraid.metrics._identifiability import match
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1-window.safetensors"
@@ -198,3 +199,13 @@ def test_format_1_says_how_to_get_a_decoder(tmp_path):
     for call in (old.inverse_transform, old.score_samples, old.angles, lambda X: old.remove(X, 0)):
         with pytest.raises(InputError, match=r"format 1.*Fit it again"):
             call(X)
+
+
+def test_the_density_of_the_factors_against_a_sum_of_gaussians():
+    rng = np.random.default_rng(0)
+    density = KernelDensity.fit(rng.normal(size=(2000, 3)))
+    factors = rng.normal(size=(5000, 3)).astype(np.float32)  # more than one chunk
+    factors[0] = 1e4  # where every Gaussian underflows
+    squares = np.square(factors[:, None] - density.points).sum(2) / density.width**2
+    expected = np.logaddexp.reduce(-squares / 2, axis=1) - np.log(len(density.points))
+    np.testing.assert_allclose(density.log_density(factors), expected, rtol=1e-10)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
 from sklearn.utils.extmath import randomized_svd
 
 from unbraid._checks import row_chunks
@@ -64,6 +64,8 @@ class KernelDensity(Step):
         """Up to a constant."""
         found = np.empty(len(factors))
         for rows in row_chunks(len(factors), len(self.points)):
-            distances = cdist(factors[rows], self.points, "sqeuclidean") / self.width**2
-            found[rows] = logsumexp(-distances / 2, axis=1) - np.log(len(self.points))
-        return found
+            exponents = cdist(factors[rows], self.points, "sqeuclidean")
+            exponents *= -0.5 / self.width**2
+            # SciPy's logsumexp takes several times as long, which is most of a large file's fit.
+            found[rows] = torch.from_numpy(exponents).logsumexp(1).numpy()
+        return found - np.log(len(self.points))
