@@ -66,6 +66,6 @@ class KernelDensity(Step):
         for rows in row_chunks(len(factors), len(self.points)):
             exponents = cdist(factors[rows], self.points, "sqeuclidean")
             exponents *= -0.5 / self.width**2
-            # SciPy's logsumexp takes several times as long, which is most of a large file's fit.
+            # This runs for every row of a file, and SciPy's logsumexp is much slower than torch's.
             found[rows] = torch.from_numpy(exponents).logsumexp(1).numpy()
         return found - np.log(len(self.points))
