@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common.recording_tasks import TASKS, Task, score
+from common.recording_tasks import Task, load, score
 from common.shown import header, keep, kept_results, row
 
 from unbraid import ContrastiveICA
@@ -51,7 +51,7 @@ def measure(name: str, part: str, seed: int, folder: Path) -> float:
     if name in PAIRED:
         return measure_on_pairs(name.removesuffix("-pairs"), without, seed)
     if name in RECORDED:
-        task = TASKS[name](folder)
+        task = load(folder, name)
     else:
         draw, n_rows, _ = PLANTED[name]
         true, x = draw(n_rows, rng)

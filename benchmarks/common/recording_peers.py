@@ -11,12 +11,12 @@ from common.recording_tasks import Task, score
 from sklearn.decomposition import PCA, FastICA
 
 import unbraid
-from unbraid.ica.fit.features import fit_features, looks_like_counts
-from unbraid.preprocessing import Scaling
+from unbraid.preprocessing.filters import Counts, Power, Smoothing, band_powers
 
 Fitted = tuple[Callable[[], np.ndarray], str]
 WIDTHS, NARROWEST_POWER = (1, 3, 8, 20, 50, 128, 320), 20
-MOST_CHANNELS_FOR_POWER = 100
+MOST_CHANNELS_FOR_POWER, POWER_FLOOR = 100, 1e-3
+LARGEST_MEAN_COUNT, LEAST_DEVIATION_OF_COUNTS = 10, 0.5
 CEBRA_STEPS = 2000
 
 
@@ -56,30 +56,52 @@ def fit_tica(task: Task, seed: int) -> Fitted:
     return lambda: model.transform(np.vstack(everything)), ""
 
 
-def fit_label_picked(task: Task, seed: int) -> Fitted:
-    """The best, by the test score, of PCA and slow features over unbraid's widths and features:
-    what a careful scientist gets by hand, and somewhat more."""
-    training, everything = map(unbraid.Recordings, (task.training, task.recordings))
-    channels, tried = Scaling.fit(training), {}
-    kinds = ["counts" if looks_like_counts(training) else "levels"]
-    kinds += ["power"] * (len(channels.mean) <= MOST_CHANNELS_FOR_POWER)
+def fit_tuned_peer(task: Task, seed: int) -> Fitted:
+    """PCA or slow features, of levels, counts or band power at one width: whichever best predicts
+    the labels of the last quarter of the training rows. A careful scientist with labels gets this."""
+    x = np.vstack(task.training)
+    is_counts = x.min() >= 0 and (x == x.round()).all() and x.mean() < LARGEST_MEAN_COUNT
+    kinds = ["counts" if is_counts else "levels"]
+    kinds += ["power"] * (x.shape[1] <= MOST_CHANNELS_FOR_POWER)
+    tried = {}
     for kind, width in product(kinds, WIDTHS):
-        if kind == "power" and width < NARROWEST_POWER:
-            continue
-        features, steps = fit_features(training, channels, kind, width, window=1)
-        parts = [steps.scaling.transform(one) for one in features.arrays]
-        rows = np.vstack(
-            [steps.scaling.transform(one) for one in steps.features(everything).arrays]
-        )
-        variances, directions = np.linalg.eigh(np.cov(np.vstack(parts).T))
+        if kind != "power" or width >= NARROWEST_POWER:
+            found = _linear_factors(task, _smoothed(task, kind, width), kind, width)
+            tried |= {f"{method}, {kind}, {width}": factors for method, factors in found.items()}
+    seen = task.n_training
+    validation = task._replace(n_training=seen * 3 // 4, labels=task.labels[:seen])
+    best = max(tried, key=lambda name: score(validation, tried[name][:seen], least=-np.inf))
+    return lambda: tried[best], best
+
+
+def _smoothed(task: Task, kind: str, width: int) -> list[np.ndarray]:
+    """The features of all recordings."""
+    if kind == "counts":
+        return [Counts(width).transform(x) for x in task.recordings]
+    training, everything = _standardised(task)
+    if kind == "levels":
+        return [Smoothing(width).transform(x) for x in everything]
+    powers = np.vstack([np.stack(list(band_powers(x, width)), -1) for x in training])
+    power = Power(width, POWER_FLOOR * np.median(powers, axis=0) + 1e-12)
+    return [power.transform(x) for x in everything]
+
+
+def _linear_factors(
+    task: Task, features: list[np.ndarray], kind: str, width: int
+) -> dict[str, np.ndarray]:
+    """Of all rows, by PCA and by slow features of the training rows."""
+    training = task._replace(recordings=features).training
+    seen = np.vstack(training, dtype=np.float64)
+    scales = seen.std(0).clip(min=LEAST_DEVIATION_OF_COUNTS if kind == "counts" else 1e-12)
+    variances, directions = np.linalg.eigh(np.cov((seen / scales).T))
+    best_first = {"PCA": directions[:, ::-1]}
+    if len(moves := np.vstack([one[width:] - one[:-width] for one in training])):
         keep = variances > 1e-9 * variances[-1]
         white = directions[:, keep] / np.sqrt(variances[keep])
-        moves = np.vstack([one[width:] - one[:-width] for one in parts]) @ white
-        slowest = white @ scipy.linalg.eigh(moves.T @ moves)[1]
-        for method, best_first in (("PCA", directions[:, ::-1]), ("slow features", slowest)):
-            tried[f"{method}, {kind}, {width}"] = rows @ best_first[:, : task.n_components]
-    best = max(tried, key=lambda name: score(task, tried[name]))
-    return lambda: tried[best], best
+        moves = moves / scales @ white
+        best_first["slow features"] = white @ scipy.linalg.eigh(moves.T @ moves)[1]
+    rows = (np.vstack(features) - seen.mean(0)) / scales * (seen.std(0) > 0)
+    return {method: rows @ one[:, : task.n_components] for method, one in best_first.items()}
 
 
 def fit_cebra(task: Task, seed: int) -> Fitted:
@@ -103,7 +125,7 @@ def fit_cebra(task: Task, seed: int) -> Fitted:
 
 METHODS = {
     "unbraid": fit_unbraid,
-    "label-picked": fit_label_picked,
+    "tuned-peer": fit_tuned_peer,
     "pca": fit_pca,
     "fastica": fit_fastica,
     "tica": fit_tica,

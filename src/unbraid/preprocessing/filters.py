@@ -72,7 +72,7 @@ class Power(Smoothing):
     @classmethod
     def fit(cls, samples: list[np.ndarray], width: int) -> Self:
         """From some stretches of the standardised channels."""
-        powers = [np.stack(list(_band_powers(one, width)), -1)[:: width // 4] for one in samples]
+        powers = [np.stack(list(band_powers(one, width)), -1)[:: width // 4] for one in samples]
         return cls(width, POWER_FLOOR * np.median(np.concatenate(powers), axis=0) + 1e-12)
 
     @property
@@ -82,7 +82,7 @@ class Power(Smoothing):
     def transform(self, values: np.ndarray) -> np.ndarray:
         features = np.empty((*values.shape, self.per_channel))
         features[..., 0] = trapezoid_mean(values, self.width)
-        for band, power in enumerate(_band_powers(values, self.width)):
+        for band, power in enumerate(band_powers(values, self.width)):
             features[..., 1 + band] = np.log(power.clip(min=0) + self.floor[:, band])
         return features.reshape(len(values), -1)
 
@@ -91,7 +91,7 @@ def n_bands(width: int) -> int:
     return (width // CYCLES).bit_length() - 1
 
 
-def _band_powers(values: np.ndarray, width: int) -> Iterator[np.ndarray]:
+def band_powers(values: np.ndarray, width: int) -> Iterator[np.ndarray]:
     """From the highest band down, by the stationary wavelet transform: each band is what one more
     filter of (1, 2, 1) / 4, with twice the spacing, takes away."""
     values = np.asarray(values, np.float64)
