@@ -6,6 +6,7 @@ from pathlib import Path
 import interface
 import numpy as np
 import pytest
+import torch
 
 import unbraid
 
@@ -18,6 +19,14 @@ NEW_DEFAULTS = {
     ("unbraid.CPC", "negatives"): "'auto'",
 }
 WAVES = np.sin(np.arange(1, 61)[:, None] ** 1.1 * np.linspace(0.05, 0.4, 14))
+OUTPUTS = {
+    "factors": lambda model, X: model.transform(X),
+    "second": lambda model, X: model.transform(X[:, :3]),
+    "score": lambda model, X: model.score(X),
+    "scores": lambda model, X: model.score_samples(X),
+    "angles": lambda model, X: model.angles(X),
+    "removed": lambda model, X: model.remove(X, 0)[:8],
+}
 
 
 def test_every_released_name_takes_its_released_arguments():
@@ -76,3 +85,19 @@ def test_format_2_gives_its_old_outputs(kind):
     np.testing.assert_allclose(model.score_samples(X), expected["scores"], rtol=1e-3, atol=1e-2)
     with pytest.warns(unbraid.UnbraidWarning, match="taken alone"):
         np.testing.assert_allclose(model.transform(X[:3]), expected["alone"], atol=1e-3)
+
+
+FORMAT_2 = json.loads((FIXTURES / "format-2-kinds.json").read_text())
+FRAMES = np.sin(np.arange(2048) ** 1.3 / 7).reshape(8, 16, 16)
+
+
+@pytest.mark.parametrize("kind", FORMAT_2)
+@pytest.mark.filterwarnings("ignore:.*far outside the training data")
+def test_every_kind_of_format_2_gives_its_old_outputs_also_when_saved_again(kind, tmp_path):
+    encoder = torch.nn.Linear(4, 2) if kind == "custom" else None
+    old = unbraid.load(FIXTURES / f"format-2-{kind}.safetensors", encoder)
+    old.save(tmp_path / "again")
+    X = FRAMES if old.frame_shape_ else WAVES[:30, :4]
+    for model in (old, unbraid.load(tmp_path / "again", encoder)):
+        for name, expected in FORMAT_2[kind].items():
+            np.testing.assert_allclose(OUTPUTS[name](model, X), expected, rtol=1e-3, atol=2e-3)

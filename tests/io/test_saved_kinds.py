@@ -23,8 +23,8 @@ INPUTS = {
 }
 
 
-def output(kind):
-    model = unbraid.load(FIXTURES / f"format-1-{kind}.safetensors")
+def output(kind, version):
+    model = unbraid.load(FIXTURES / f"format-{version}-{kind}.safetensors")
     if kind.startswith("cpc"):
         return model.transform(INPUTS[kind], output="both", pool=True)
     if kind == "word2vec":
@@ -32,7 +32,9 @@ def output(kind):
     return model.transform(INPUTS[kind])
 
 
-@pytest.mark.parametrize("kind", INPUTS)
-def test_format_1_still_opens(kind):
+@pytest.mark.parametrize(
+    ("kind", "version"), [*((kind, 1) for kind in INPUTS), ("cpc-series", 2), ("word2vec", 2)]
+)
+def test_an_earlier_format_still_opens(kind, version):
     expected = json.loads((FIXTURES / "format-1-kinds.json").read_text())
-    np.testing.assert_allclose(output(kind), expected[kind], atol=2e-3)
+    np.testing.assert_allclose(output(kind, version), expected[kind], atol=2e-3)
