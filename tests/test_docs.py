@@ -15,11 +15,11 @@ import pytest
 from interface import MODULES
 from stand_ins import write_examples
 from typer.testing import CliRunner
+from unbraid.ica.fit import budget
 
 import unbraid
 from unbraid.cli import demo
 from unbraid.cli.app import app
-from unbraid.ica.fit import budget
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

@@ -58,7 +58,8 @@ def fit_tica(task: Task, seed: int) -> Fitted:
 
 def fit_tuned_peer(task: Task, seed: int) -> Fitted:
     """PCA or slow features, of levels, counts or band power at one width: whichever best predicts
-    the labels of the last quarter of the training rows. A careful scientist with labels gets this."""
+    the labels of the last quarter of the training rows. A careful scientist with labels gets
+    this."""
     x = np.vstack(task.training)
     is_counts = x.min() >= 0 and (x == x.round()).all() and x.mean() < LARGEST_MEAN_COUNT
     kinds = ["counts" if is_counts else "levels"]

@@ -11,11 +11,12 @@ from unbraid.io.folders import Location
 from unbraid.io.models.file import CHECKPOINT, damaged, read_model
 from unbraid.training import default_torch_state
 
-# Each estimator's package, which is imported only for a file of its kind, and its command.
+# Each estimator's package, which is imported only for a file of its kind; the module that restores
+# it; and its command.
 _ESTIMATORS = {
-    "ContrastiveICA": ("ica", "transform"),
-    "CPC": ("cpc", "cpc"),
-    "Word2Vec": ("words", "words"),
+    "ContrastiveICA": ("ica", "ica.saving", "transform"),
+    "CPC": ("cpc", "cpc._saving", "cpc"),
+    "Word2Vec": ("words", "words._saving", "words"),
 }
 
 
@@ -52,9 +53,8 @@ def load(path: Location, encoder: nn.Module | tuple[nn.Module, nn.Module] | None
         raise InputError(
             f"{path} holds a {saved.estimator!r} model, from a newer unbraid. Upgrade to open it."
         )
-    package = f"unbraid.{_ESTIMATORS[saved.estimator][0]}"
-    estimator = getattr(import_module(package), saved.estimator)()
-    restore = import_module(f"{package}._saving").restore
+    package, saving = (import_module(f"unbraid.{one}") for one in _ESTIMATORS[saved.estimator][:2])
+    estimator, restore = getattr(package, saved.estimator)(), saving.restore
     if saved.estimator == "ContrastiveICA":
         restore(estimator, Path(path), saved, encoder)
         return estimator
@@ -73,6 +73,6 @@ def load_as(name: str, path: Path) -> Any:
     if (found := type(model).__name__) != name:
         raise InputError(
             f"{path} holds a {found} model, not a {name} one. "
-            f"Use it with unbraid {_ESTIMATORS[found][1]}."
+            f"Use it with unbraid {_ESTIMATORS[found][2]}."
         )
     return model

@@ -15,12 +15,12 @@ import pytest
 from commands import run
 from planted import planted
 from typer.testing import CliRunner
+from unbraid.ica.fit.stages import straighten
 
 from unbraid.cli.app import app
 from unbraid.cli.common import resuming
 from unbraid.ica import ContrastiveICA
-from unbraid.ica.fit.stages import straighten
-from unbraid.ica.uses import _regression
+from unbraid.ica.uses import regression
 from unbraid.io import atomic
 from unbraid.training import Callbacks, Checkpoint, Soap, checkpoint
 
@@ -52,7 +52,7 @@ def every(monkeypatch, steps, act):
     """Do something in the middle of every so manyth step of the recipe. The decoder's steps do not
     count: they take a second, and are done again."""
     counter, step = count(1), Soap.step
-    monkeypatch.setattr(_regression, "Soap", type("Uncounted", (Soap,), {"step": step}))
+    monkeypatch.setattr(regression, "Soap", type("Uncounted", (Soap,), {"step": step}))
 
     def counted(*arguments):
         if next(counter) % steps == 0:

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from planted import gaussians, planted, quick, small
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
+from unbraid.diagnosis._dynamics import step_betas
 
 import unbraid
 from unbraid import ContrastiveICA, InputError, UnbraidWarning, diagnose, plots
 from unbraid.diagnosis import _further_runs
-from unbraid.diagnosis._dynamics import step_betas
-from unbraid.ica.analysis._time_scales import Autocorrelation
 from unbraid.metrics._identifiability import match
+from unbraid.stats.time_scales import Autocorrelation
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 

@@ -7,9 +7,9 @@ from planted import gaussians, lifelike, planted, quick
 
 from unbraid import Recordings, UnbraidWarning, diagnose
 from unbraid.diagnosis._evidence import Estimate
-from unbraid.ica._model import FactorModel
-from unbraid.ica.analysis._time_scales import Autocorrelation
+from unbraid.ica.embedding import FactorModel
 from unbraid.metrics._identifiability import match
+from unbraid.stats.time_scales import Autocorrelation
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 

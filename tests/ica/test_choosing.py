@@ -5,15 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from planted import gaussians
-
-from unbraid import Recordings
-from unbraid.data import Batch
 from unbraid.ica.fit import choosing
 from unbraid.ica.fit.candidates import Candidate
 from unbraid.ica.fit.choosing import best_of, is_worth_widening
 from unbraid.ica.fit.ranking import ChannelPrediction, nearest_rows
 from unbraid.ica.fit.settings import Method
 from unbraid.ica.fit.state import Side
+
+from unbraid import Recordings
+from unbraid.data import Batch
 from unbraid.preprocessing import Preprocessing, Scaling
 
 PCA, SLOW, NETWORK = Method.PCA, Method.SLOW, Method.DENOISING

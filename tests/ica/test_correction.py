@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from torch.nn.functional import hardtanh
+from unbraid.ica.fit.stages import correction, likelihood, straighten
+from unbraid.ica.fit.stages.correction import Correction, Decoder, newton_step, set_encoder
 
 import unbraid
 from unbraid.datasets._lifelike import mixed_walks
-from unbraid.ica.fit.stages import correction, likelihood, straighten
-from unbraid.ica.fit.stages.correction import Correction, Decoder, newton_step, set_encoder
 from unbraid.metrics import mcc
 from unbraid.nn import FastEncoder
 

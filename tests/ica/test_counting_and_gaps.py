@@ -5,7 +5,7 @@ from torch import nn
 
 import unbraid
 from unbraid import InputError
-from unbraid.ica.analysis._novelty import novelty
+from unbraid.stats.novelty import novelty
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 

@@ -12,10 +12,10 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
+from unbraid.ica.fit.objective import Objective
 
 import unbraid
 from unbraid.data import Recordings
-from unbraid.ica.fit.objective import Objective
 from unbraid.nn import PaperEncoder
 from unbraid.preprocessing import Preprocessing, Scaling, whitening
 

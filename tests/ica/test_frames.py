@@ -11,11 +11,11 @@ import unbraid
 from unbraid import InputError, UnbraidWarning
 from unbraid._frames import Chain, Frames
 from unbraid.data import Recordings
-from unbraid.ica.analysis import _axes
 from unbraid.ica.frames.inputs import FrameInputs
 from unbraid.metrics import mcc, r2
 from unbraid.nn import KeypointEncoder, KittiEncoder, ResNet18
 from unbraid.preprocessing import FrameScaling, Preprocessing
+from unbraid.stats import axes
 from unbraid.training import default_torch_state
 
 PLACE, SPOT = moving_spot(260)
@@ -44,7 +44,7 @@ def test_a_spots_place_is_found_and_its_pixels_are_named():
 
 
 def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatch):
-    monkeypatch.setattr("unbraid.ica._encoders.MANY_FRAMES", 100)
+    monkeypatch.setattr("unbraid.ica.encoders.MANY_FRAMES", 100)
     place, frames = moving_spot(3000)
     frames = frames[:, ::2, ::2]
     model = brief(max_steps=300, batch_size=64).fit(frames)
@@ -54,7 +54,7 @@ def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatc
 
 def test_the_axes_of_frames_are_not_turned_after_the_polish(monkeypatch):
     monkeypatch.setattr("unbraid.ica.fit.stages.axes.DEPENDENT", 1.0)  # so that ICA is not skipped
-    find, turns = _axes.find_axes, []
+    find, turns = axes.find_axes, []
     monkeypatch.setattr(_axes, "find_axes", lambda *given: turns.append(1) or find(*given))
 
     def count_turns(seem_misaligned):

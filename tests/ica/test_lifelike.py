@@ -10,9 +10,9 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from unbraid import diagnose
 from unbraid.datasets._lifelike import smooth_motion
-from unbraid.ica.analysis._noisy_axes import find_noisy_axes
 from unbraid.metrics import mcc
 from unbraid.preprocessing import Smoothing
+from unbraid.stats.noisy_axes import find_noisy_axes
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 

@@ -8,16 +8,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from unbraid.ica.fit.scan import scan
+from unbraid.ica.fit.settings import check_settings
+from unbraid.ica.fit.stages import likelihood, straighten
+from unbraid.ica.fit.stretch import stretch_factors
 
 import unbraid
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing, scenario
 from unbraid.datasets._lifelike import mixed_walks
 from unbraid.datasets._walks import random_walk
-from unbraid.ica.fit.scan import scan
-from unbraid.ica.fit.settings import check_settings
-from unbraid.ica.fit.stages import likelihood, straighten
-from unbraid.ica.fit.stretch import stretch_factors
 from unbraid.losses._contrast import contrast
 from unbraid.losses._steadying import normalised_scl
 from unbraid.metrics import mcc, r2

@@ -6,12 +6,12 @@ import torch
 from planted import planted
 from scipy.signal import lfilter
 from sklearn.decomposition import FastICA
+from unbraid.ica.fit.stages import subspace
 
 from unbraid import ContrastiveICA, UnbraidWarning
 from unbraid.datasets import Mixing
-from unbraid.ica.analysis import _axes
-from unbraid.ica.fit.stages import subspace
 from unbraid.metrics import mcc
+from unbraid.stats import axes
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 
@@ -60,12 +60,12 @@ def test_walls_turn_gaussian_axes_of_one_time_scale():
     rng = np.random.default_rng(0)
     true, turn = rng.uniform(size=(10_000, 3)), rng.normal(size=(3, 3))
     first, second = true @ turn, (true + rng.normal(scale=0.05, size=true.shape)) @ turn
-    assert mcc(true, first @ _axes.find_axes(first, second, box=False, seed=0)) > 0.99
+    assert mcc(true, first @ axes.find_axes(first, second, box=False, seed=0)) > 0.99
 
 
 def test_two_axes_left_at_an_angle_are_mended(monkeypatch):
     """The first two choices of axes are spoiled, and the encoder is given no chance to turn."""
-    find, calls = _axes.find_axes, []
+    find, calls = axes.find_axes, []
 
     def spoiled(*arguments, **named):
         calls.append(find(*arguments, **named))
@@ -86,7 +86,7 @@ def test_a_few_wild_steps_do_not_hide_flat_topped_ones():
     first, steps = rng.normal(size=(20_000, 6)), rng.uniform(-0.1, 0.1, (20_000, 6))
     steps[::20] = rng.laplace(size=(1000, 6)) @ rng.normal(scale=0.045, size=(6, 6))
     turn = np.linalg.qr(rng.normal(size=(6, 6))).Q
-    axes = _axes.find_axes(first @ turn, (first + steps) @ turn, box=False, seed=0)
+    axes = axes.find_axes(first @ turn, (first + steps) @ turn, box=False, seed=0)
     assert mcc(first, first @ turn @ axes) > 0.98
 
 
@@ -163,4 +163,4 @@ def test_two_seeds_give_the_same_columns_in_the_same_order_and_sign():
 
 def test_walls_do_not_hide_the_exponent():
     true, _ = planted(20_000, 4, beta=[0.5, 1, 2, 4], sigma=[0.005, 0.05, 0.1, 0.2])
-    assert _axes.likeliest_betas(_axes.inner_steps(true[:-1], true[1:])).tolist() == [0.5, 1, 2, 4]
+    assert axes.likeliest_betas(axes.inner_steps(true[:-1], true[1:])).tolist() == [0.5, 1, 2, 4]

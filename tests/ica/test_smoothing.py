@@ -10,8 +10,8 @@ from planted import gaussians, moving_spot, quick, small
 import unbraid
 from unbraid import InputError, Recordings, UnbraidWarning
 from unbraid.data import Batch
-from unbraid.ica import _inputs
-from unbraid.ica._critic import within, within_groups
+from unbraid.ica import inputs
+from unbraid.ica.critic import within, within_groups
 from unbraid.losses._contrast import contrast
 from unbraid.losses._equations import EQUATIONS
 
@@ -97,9 +97,9 @@ def test_large_smoothed_inputs_take_half_the_memory_and_keep_three_digits(
 ):
     steps = model._model.steps[0]
     features, rows = steps.features(Recordings(cells[1][:3000])), np.arange(3000)
-    exact = _inputs.inputs_of(steps, features, torch.device("cpu"))
-    monkeypatch.setattr(_inputs, "HALF_PRECISION_FROM", 1000)
-    halved = _inputs.inputs_of(steps, features, torch.device("cpu"))
+    exact = inputs.inputs_of(steps, features, torch.device("cpu"))
+    monkeypatch.setattr(inputs, "HALF_PRECISION_FROM", 1000)
+    halved = inputs.inputs_of(steps, features, torch.device("cpu"))
     assert halved.stored.nbytes * 2 == exact.stored.nbytes
     torch.testing.assert_close(halved(rows), exact(rows), rtol=1e-3, atol=1e-6)
 

@@ -8,13 +8,13 @@ import pytest
 import torch
 from planted import lifelike, planted, quick, small
 from sklearn.metrics import r2_score
+from unbraid.ica.fit.stages import ring_radius
 
 import unbraid
 from unbraid import InputError, Recordings, UnbraidWarning
-from unbraid.ica.analysis._rings import Ring, find_rings
-from unbraid.ica.fit.stages import ring_radius
-from unbraid.ica.uses._densities import KernelDensity
+from unbraid.ica.uses.densities import KernelDensity
 from unbraid.metrics._identifiability import match
+from unbraid.stats.rings import Ring, find_rings
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1-window.safetensors"
 RNG = np.random.default_rng(0)

@@ -8,11 +8,11 @@ from commands import run
 from hypothesis import given
 from hypothesis import strategies as st
 from planted import planted, quick
+from unbraid.ica.fit import pairing
 
 from unbraid import InputError, diagnose
 from unbraid.data import spool
 from unbraid.data.recordings import unchecked
-from unbraid.ica.fit import pairing
 from unbraid.io import factors
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_table

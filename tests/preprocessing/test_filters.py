@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from unbraid.ica.fit.features import fit_features, looks_like_counts
 
 from unbraid import Recordings
-from unbraid.ica.fit.features import fit_features, looks_like_counts
 from unbraid.preprocessing import Counts, Power, Scaling, Smoothing, filtered
 
 RNG = np.random.default_rng(0)

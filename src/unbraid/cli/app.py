@@ -59,7 +59,10 @@ def fit(
         typer.Option(help="Between the halves of a pair: rows, 200ms, a range as in 1,5, or auto."),
     ] = "auto",
     smoothing: Annotated[
-        str, typer.Option(help="The width to smooth over, given as the lag is. 1 is none.")
+        str,
+        typer.Option(
+            help="The one width to smooth over, or a range, given as the lag is. 1 is none."
+        ),
     ] = "auto",
     features: Annotated[str, typer.Option(help="levels, counts, power or auto.")] = "auto",
     window: Annotated[int, typer.Option(min=1, help="Rows seen around each row.")] = 1,

@@ -53,19 +53,21 @@ def transform(options: ApplyOptions, with_scores: bool) -> None:
         _model(options.source, options.output, options.files, options.force),
     )
     if with_scores:
-        model._need_decoder("--scores")
-    data, in_order = _read_for(model, options)
+        model._model.need_decoder("--scores")
+    data = _read_for(model, options)
     with blaming(data.tables):
-        parts = model._parts(model._recordings(data, None), 0, in_order)
-        scores = model._scores(parts, data) if with_scores else None
-    _write(options, data, *output_columns(model, model._factors(parts, data), kind, scores))
+        factors = model._factors(model._recordings(data, None))
+        scores = (
+            model._model.scores(data, factors, model._allows_gaps(data)) if with_scores else None
+        )
+    _write(options, data, *output_columns(model, factors, kind, scores))
     show(f"Wrote {model.n_components_} factors of {sum(data.lengths)} rows to {options.output}")
 
 
 def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
     is_eeg = options.kind((*FORMATS, *eeg_output.FORMATS)) in eeg_output.FORMATS
     model = _model(options.source, options.output, options.files, options.force)
-    model._need_decoder("remove")
+    model._model.need_decoder("remove")
     names = model.get_feature_names_out().tolist()
     chosen = [part.strip() for given in factors for part in given.split(",")]
     chosen = [f"factor_{one}" if one.isdecimal() else one for one in chosen]
@@ -74,11 +76,12 @@ def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
             f"{options.source} has no {quoted(unknown)}. --factors takes the numbers 1 to "
             f"{len(names)}, as in the report, or names such as factor_1."
         )
-    data, in_order = _read_for(model, options)
+    data = _read_for(model, options)
     if is_eeg:
         eeg_output.check_writable(options.output, data)
     with blaming(data.tables):
-        cleaned = model._removed(model._recordings(data, None), model._positions(chosen), in_order)
+        found = model._factors(model._recordings(data, None))
+        cleaned = model._model.removed(data, found, model._positions(chosen))
     if is_eeg:
         eeg_output.write_eeg(options.output, data, data.in_file_order(cleaned))
     else:
@@ -88,21 +91,22 @@ def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
 
 def export(source: Path, output: Path, force: bool) -> None:
     model = _model(source, output, (), force)
-    from unbraid.ica.uses._exporting import check_name  # brings torch, as the model has by now
+    from unbraid.ica.uses.exporting import check_name  # brings torch, as the model has by now
 
     check_name(output)
     output.parent.mkdir(parents=True, exist_ok=True)
     model.export(output)
-    takes = f"(rows, {model.n_features_in_})"
-    takes = f"frames of {describe(model.frame_shape_)}" if model.frame_shape_ else takes
-    show(f"Wrote {output}, which takes {takes} and gives (rows, {model.n_components_}).")
+    rows = "batch, rows" if model._model.has_memory else "rows"
+    takes = f"({rows}, {model.n_features_in_})"
+    takes = f"({rows}) frames of {describe(model.frame_shape_)}" if model.frame_shape_ else takes
+    show(f"Wrote {output}, which takes {takes} and gives ({rows}, {model.n_components_}).")
     if names := list(getattr(model, "feature_names_in_", ()))[:_MOST_LISTED]:
         show(f"The channels, in order: {','.join(names)}{',...' * (len(names) == _MOST_LISTED)}")
-    if model.smoothing_ > 1:
+    if model._model.has_memory:
         tell(
             "note",
-            f"The model smooths over {model.smoothing_} rows. A simulation gives it one at a time, "
-            "and so gets the noisier factors of single rows. Or fit with --smoothing 1.",
+            "The model takes each row's factors from its neighbours too, and refuses single rows, "
+            "as a simulation gives them. For those, fit with --smoothing 1.",
         )
 
 
@@ -124,14 +128,14 @@ def _write(
         write_factors(file, options.kind(), data.in_file_order(values), names, data.tables)
 
 
-def _read_for(model: Any, options: ApplyOptions) -> tuple[FileRecordings, bool]:
-    """The files, with the model's channels; and whether their rows may be taken to be in order."""
+def _read_for(model: Any, options: ApplyOptions) -> FileRecordings:
+    """The files, with the model's channels."""
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None
     model.set_params(missing=options.missing or model.missing)
     summary = read_summary(options.source / SUMMARY)
     request = _as_in_fit(options.request, summary, options.files)
     request = replace(request, channels=names, missing=model.missing)
-    data, in_order = _read(options.files, replace(request, frame_shape=model.frame_shape_), model)
+    data = _read(options.files, replace(request, frame_shape=model.frame_shape_), model)
     tables = data.tables
 
     found = tables[0].values.shape[1]
@@ -151,20 +155,20 @@ def _read_for(model: Any, options: ApplyOptions) -> tuple[FileRecordings, bool]:
             "note", "Channels are matched by position: the file or the model has no names for them."
         )
     data.channels = names
-    return data, in_order
+    return data
 
 
-def _read(files: Sequence[Path], request: ReadOptions, model: Any) -> tuple[FileRecordings, bool]:
-    """And whether the rows are known to be in order, or need not be."""
-    # Without a window or smoothing each row stands alone, so neither order nor jumps matter.
-    if model.window > 1 or model.smoothing_ == 1:
-        return read_inputs(files, replace(request, in_order=model.window > 1)), True
+def _read(files: Sequence[Path], request: ReadOptions, model: Any) -> FileRecordings:
+    if not model._model.has_memory:  # each row stands alone, so neither order nor jumps matter
+        return read_inputs(files, replace(request, in_order=False))
     try:
-        return read_inputs(files, request), True
+        return read_inputs(files, request)
     except InputError as error:
-        data = read_inputs(files, replace(request, in_order=False))
-        tell("note", error)
-        return data, False
+        read_inputs(files, replace(request, in_order=False))  # raises what is not about the order
+        raise InputError(
+            f"{error} The model takes each row's factors from its neighbours in time too. For rows "
+            "in any order, fit with --smoothing 1 and no window."
+        ) from None
 
 
 def _as_in_fit(request: ReadOptions, summary: dict[str, Any], files: Sequence[Path]) -> ReadOptions:

@@ -65,9 +65,8 @@ def run(options: FitOptions) -> None:
     # Only now, so that a wrong path or a bad file is reported without the wait for torch.
     from unbraid.cli.common import resuming
     from unbraid.diagnosis._diagnose import gather, judge
-    from unbraid.ica import ContrastiveICA, _data_checks, _saving
-    from unbraid.ica._transforming import Part
-    from unbraid.ica.fit.settings import check_settings
+    from unbraid.ica import ContrastiveICA, data_checks, saving
+    from unbraid.ica.settings import check_settings
     from unbraid.io.models.file import model_bytes
     from unbraid.report.choice import choice_in_words
     from unbraid.report.page import render
@@ -83,7 +82,7 @@ def run(options: FitOptions) -> None:
         tell("note", data.period_assumption)
     more = {"runs": options.runs, "period": options.request.period}
     with blaming(tables):
-        weighted = _data_checks.weighted(data, data.weights())
+        weighted = data_checks.weighted(data, data.weights())
     identity = resuming.identify(weighted, tables[0].labels, options.settings | more)
     shortest = checked.shortest_lag + checked.window
 
@@ -102,10 +101,9 @@ def run(options: FitOptions) -> None:
             return
         with blaming(tables), recorded_warnings() as later:
             evidence = gather(model, trained_on, None, None)
-            diagnosis, parts = judge(model, evidence, others), [Part(data, evidence.factors)]
-            if len(evidence.factors) < sum(data.lengths):
-                parts = model._parts(data)
-            factors = model._factors(parts, data)
+            diagnosis, factors = judge(model, evidence, others), evidence.factors
+            if len(factors) < sum(data.lengths):  # the diagnosis had an excerpt, or left gaps out
+                factors = model._factors(data)
         report = ReportData(
             model,
             diagnosis,
@@ -117,7 +115,9 @@ def run(options: FitOptions) -> None:
             colours,
             data.previews if model.frame_shape_ else None,
             data.clock(),
-            None if model.frame_shape_ else model._scores(parts, data),
+            None
+            if model.frame_shape_
+            else model._model.scores(data, factors, model._allows_gaps(data)),
         )
         summary = summarise(report, tables, options.request, options.settings) | {
             "identity": identity
@@ -125,7 +125,7 @@ def run(options: FitOptions) -> None:
         values, names = output_columns(model, factors, options.format)
         values = data.in_file_order(values)
         contents: dict[str, Any] = {
-            MODEL: model_bytes(_saving.to_saved(model)),
+            MODEL: model_bytes(saving.to_saved(model)),
             written[1]: lambda file: write_factors(file, options.format, values, names, tables),
             REPORT: encoded(render(report)),
             SUMMARY: encoded(json.dumps(summary, indent=2) + "\n"),

@@ -1,6 +1,6 @@
 """`Recordings`, the one form of data; which of its rows form pairs, and which pairs a batch."""
 
-from unbraid.data.batches import Pool, nearby_in_time, neighbourhood_batches, uniform_batches
+from unbraid.data.batches import Pool, neighbourhood_batches, uniform_batches
 from unbraid.data.pairs import Batch, Pairs
 from unbraid.data.recordings import Recordings
 
@@ -9,7 +9,6 @@ __all__ = [
     "Pairs",
     "Pool",
     "Recordings",
-    "nearby_in_time",
     "neighbourhood_batches",
     "uniform_batches",
 ]

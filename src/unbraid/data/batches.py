@@ -1,5 +1,4 @@
-"""Endless streams of batches: at random, from a few stretches of time, or from a few
-neighbourhoods of the embedding."""
+"""Endless streams of batches: at random, or from a few neighbourhoods of the embedding."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -17,19 +16,6 @@ PASSES = 2  # through one pool, each with a new tree, before it is embedded agai
 def uniform_batches(pairs: Pairs, size: int, rng: np.random.Generator) -> Iterator[Batch]:
     while True:
         yield pairs.sample(size, rng)
-
-
-def nearby_in_time(
-    pairs: Pairs, n_groups: int, group_size: int, share: float, rng: np.random.Generator
-) -> Batch:
-    """Groups of pairs, one after the other, each from one stretch of this share of the pairs.
-
-    A stretch may run from the last pair on to the first, so that all are drawn equally often.
-    """
-    length = min(max(round(share * len(pairs)), 4 * group_size), len(pairs))
-    starts = rng.integers(len(pairs), size=n_groups)
-    places = [start + rng.choice(length, group_size, replace=False) for start in starts]
-    return pairs.take(np.concatenate(places) % len(pairs), rng)
 
 
 @dataclass

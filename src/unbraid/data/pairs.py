@@ -62,7 +62,7 @@ class Pairs:
         n_zeros, (begins, ends) = np.r_[0, np.cumsum(weights == 0)], pairs._spans()
         roots = np.sqrt(weights)
         pairs = replace(pairs, weights=roots[pairs.second] * roots[pairs.second - lag[0]])
-        return pairs._only(n_zeros[begins] == n_zeros[ends])
+        return pairs.only(n_zeros[begins] == n_zeros[ends])
 
     @classmethod
     def in_time(cls, lengths: Sequence[int], lag: tuple[int, int], window: int) -> "Pairs":
@@ -74,9 +74,9 @@ class Pairs:
         return cls(np.concatenate(second), np.concatenate(rooms).clip(max=high), low, window, True)
 
     @classmethod
-    def given(cls, count: int) -> "Pairs":
+    def given(cls, count: int, weights: np.ndarray | None = None) -> "Pairs":
         """Row i with row ``count + i``: two tables of explicit pairs, one after the other."""
-        return cls(count + np.arange(count), np.full(count, count), count, 1, False)
+        return cls(count + np.arange(count), np.full(count, count), count, 1, False, weights)
 
     def __len__(self) -> int:
         return len(self.second)
@@ -105,13 +105,16 @@ class Pairs:
             stop = len(self) * block // n_blocks
             held[max(0, stop - n_held // n_blocks) : stop] = True
         if not self.ordered:
-            return self._only(~held), self._only(held)
+            return self.only(~held), self.only(held)
         begins, ends = self._spans()
-        return self._outside(begins[held], ends[held]), self._only(held)
+        return self._outside(begins[held], ends[held]), self.only(held)
 
-    def clear_of(self, rows: np.ndarray) -> "Pairs":
-        """The pairs that share no row with the windows around these rising rows."""
-        return self._outside(rows - self.window // 2, rows - self.window // 2 + self.window)
+    def split_at(self, blocks: np.ndarray) -> tuple["Pairs", "Pairs"]:
+        """The pairs that share no row with these blocks, and those whose middle lies in one. Each
+        line of ``blocks`` has a first row and the row after the last."""
+        middles = self.second - self.shortest_lag // 2
+        is_held = np.searchsorted(blocks.ravel(), middles, side="right") % 2 == 1
+        return self._outside(*blocks.T), self.only(is_held)
 
     def repeated(self, batch: Batch, times: int) -> Batch:
         """The batch's pairs at a multiple of their lag, as far as the longer pair stays within
@@ -138,9 +141,9 @@ class Pairs:
         # tell whether any overlaps it.
         begins, ends = self._spans()
         following = np.searchsorted(stops, begins, side="right")
-        return self._only(np.append(starts, ends[-1:])[following] >= ends)
+        return self.only(np.append(starts, ends[-1:])[following] >= ends)
 
-    def _only(self, mask: np.ndarray) -> "Pairs":
+    def only(self, mask: np.ndarray) -> "Pairs":
         weights = None if self.weights is None else self.weights[mask]
         lags = self.longest_lag[mask]
         return replace(self, second=self.second[mask], longest_lag=lags, weights=weights)

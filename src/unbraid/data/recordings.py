@@ -179,6 +179,14 @@ def at_least(data: Recordings, shortest: int) -> Recordings:
     return stretches(data, [(at, slice(None)) for at in long])
 
 
+def cut_at(data: Recordings, rows: np.ndarray) -> Recordings:
+    """The same rows, with a break before each of these."""
+    edges = np.union1d(data._starts, rows)
+    homes = np.searchsorted(data._starts, edges[:-1], side="right") - 1
+    firsts, stops = edges[:-1] - data._starts[homes], edges[1:] - data._starts[homes]
+    return stretches(data, list(zip(homes, map(slice, firsts, stops), strict=True)))
+
+
 def with_weights(data: Recordings, weights: np.ndarray | None) -> Recordings:
     if weights is None:
         return data

@@ -8,9 +8,8 @@ import numpy as np
 
 from unbraid.diagnosis._findings import FEWEST_PAIRS, Findings
 from unbraid.diagnosis._verdict import are, listed
-from unbraid.ica.analysis._thresholds import OVERFITTING
 
-OVERFITTING_SHARE = 0.1  # of the training bits, which the lead must reach as well
+OVERFITTING, OVERFITTING_SHARE = 0.3, 0.1  # the training pairs' lead: in bits, and of their bits
 BEHIND_LINEAR = 0.2  # bits
 WRONG_BETA = 1.8  # a factor between the given exponent and the steps'
 
@@ -28,7 +27,7 @@ class FitFacts:
     overfitting: float
     lag: int  # 0 for explicit pairs
     window: int
-    smoothing: int
+    smoothing: int  # the widest
     runs: int
     is_new_data: bool
 
@@ -54,8 +53,8 @@ def _on_the_data(found: Findings, fit: FitFacts) -> Iterator[str]:
         partners = " If the model was fitted on explicit pairs, give the partners as X_tilde."
         order = (
             "Check that the rows are in the order of time, and close enough in time. If one row "
-            "says too little, as with spikes or sound, leave lag and window out, so that the "
-            f"smoothing and features are found.{partners * fit.is_new_data}"
+            "says too little, as with spikes or sound, leave smoothing and features at "
+            f"'auto'.{partners * fit.is_new_data}"
         )
         yield order if fit.lag else "Check that the rows are paired rightly."
 
@@ -103,7 +102,7 @@ def _or_auto(fit: FitFacts) -> str:
 
 def _on_training(found: Findings, fit: FitFacts) -> Iterator[str]:
     # Smoothed held-out pairs are near each other in time, and score less even without overfitting.
-    most = max(2 * OVERFITTING, OVERFITTING_SHARE * (fit.bits + fit.overfitting))
+    most = max(OVERFITTING, OVERFITTING_SHARE * (fit.bits + fit.overfitting))
     if fit.overfitting > most and fit.smoothing == 1:
         yield (
             f"The model overfits: training pairs score {fit.overfitting:.2f} bits more than "

@@ -10,11 +10,11 @@ import numpy as np
 
 from unbraid.data.recordings import unchecked, windows
 from unbraid.diagnosis._evidence import Evidence, alternate_blocks
-from unbraid.ica.analysis._random_features import RandomFeatures, ridge
 from unbraid.preprocessing import Scaling
+from unbraid.stats.moments import least_squares
+from unbraid.stats.probes import Probe
 
-MOST_CELLS, MOST_FEATURES, MOVED_ROWS = 2**23, 200, 1000
-LINEAR_RIDGE, RIDGE = 1e-4, 3e-3
+MOST_CELLS, MOVED_ROWS = 2**23, 1000
 BINS = 8
 MOST_GAIN = 3.0  # of an effect beside the other factors, over the effect of its factor alone
 
@@ -38,7 +38,7 @@ def effects(evidence: Evidence) -> Effects:
     # Where factors depend on each other, one can seem to move a channel only because it undoes its
     # own part in another. The channel then does not depend on that factor taken alone.
     squares = np.minimum(_total_effects(factors, flat), MOST_GAIN**2 * _own_effects(factors, flat))
-    slopes = ridge(np.column_stack([np.ones(len(rows)), factors]), flat, LINEAR_RIDGE)[1:]
+    slopes = least_squares(factors - factors.mean(0), flat, 1e-4)
 
     shape = n_factors, *targets.shape[1:]
     squares, slopes = squares.reshape(shape).mean(2), slopes.reshape(shape)
@@ -50,16 +50,18 @@ def _total_effects(factors: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """(factors, targets), squared. Each is the product of two regressions, on different blocks of
     time. What either has fitted by chance then cancels, so that noise gets about 0."""
     n_rows, n_factors = factors.shape
-    expand = RandomFeatures(n_factors, n_rows / 2, MOST_FEATURES)
-    design, penalties = expand(factors), expand.penalties(LINEAR_RIDGE, RIDGE)
-    one, other = (ridge(design[f], targets[f], penalties) for f in alternate_blocks(n_rows))
+    probes = [
+        Probe(factors[fold], targets[fold], n_independent=n_rows / 4)
+        for fold in alternate_blocks(n_rows)
+    ]
     here = factors[:: -(-n_rows // MOVED_ROWS)]
-    anew, before = np.random.default_rng(0).permutation(here), expand(here)
+    anew, before = np.random.default_rng(0).permutation(here), [probe(here) for probe in probes]
     squares = np.empty((n_factors, targets.shape[1]))
     for at in range(n_factors):
-        change = expand(np.where(np.arange(n_factors) == at, anew, here)) - before
+        moved = np.where(np.arange(n_factors) == at, anew, here)
+        one, other = (probe(moved) - still for probe, still in zip(probes, before, strict=True))
         spread = np.square(anew[:, at] - here[:, at]).sum() / max(factors[:, at].var(), 1e-12)
-        squares[at] = (one * (change.T @ change @ other)).sum(0) / max(spread, 1e-12)
+        squares[at] = (one * other).sum(0) / max(spread, 1e-12)
     return squares
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from unbraid.diagnosis._evidence import Baseline, Evidence
-from unbraid.ica.analysis._random_features import RandomFeatures, ridge
-from unbraid.ica.analysis._rings import find_rings
+from unbraid.stats.probes import Probe
+from unbraid.stats.rings import find_rings
 
-EXPLAINED, RIDGE = 0.5, 1e-3  # a factor belongs to a ring whose angle explains so much of it
+EXPLAINED = 0.5  # a factor belongs to a ring whose angle explains so much of it
 
 
 def is_alone_on_a_ring(evidence: Evidence, baseline: Baseline) -> np.ndarray:
@@ -20,8 +20,8 @@ def is_alone_on_a_ring(evidence: Evidence, baseline: Baseline) -> np.ndarray:
     for ring in find_rings(signals):
         angles = ring.angles(signals)
         circle = np.sqrt(2) * np.column_stack([np.cos(angles), np.sin(angles)])
-        design = RandomFeatures(2, evidence.independent(len(circle)))(circle)
-        left = factors - design @ ridge(design, factors, RIDGE)
+        probe = Probe(circle, factors, n_independent=evidence.independent(len(circle)))
+        left = factors - probe(circle)
         follows = left.var(0) < (1 - EXPLAINED) * factors.var(0)
         is_alone |= follows & (follows.sum() == 1)
     return is_alone

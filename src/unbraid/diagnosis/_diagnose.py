@@ -12,15 +12,14 @@ from unbraid._kernels import small_operations
 from unbraid.diagnosis import _stability
 from unbraid.diagnosis._advice import FitFacts, next_step
 from unbraid.diagnosis._attribution import effects
-from unbraid.diagnosis._dynamics import step_betas
 from unbraid.diagnosis._evidence import Baseline, Evidence
 from unbraid.diagnosis._findings import find
 from unbraid.diagnosis._further_runs import further_runs
 from unbraid.diagnosis._result import Diagnosis
 from unbraid.diagnosis._verdict import verdict
 from unbraid.ica import ContrastiveICA
-from unbraid.ica.analysis import _axes
 from unbraid.preprocessing import FrameScaling
+from unbraid.stats import axes, moments
 from unbraid.training import Callbacks, default_torch_state
 
 
@@ -93,13 +92,13 @@ def gather(
         sides, pairs = model._given_pairs(X, X_tilde, "Leave X_tilde out.")
     else:
         raise InputError("Explicit pairs have no recordings. Leave lengths or X_tilde out.")
-    with small_operations(model._model.is_small):
-        return Evidence(model._model, model._fingerprint, sides, pairs)
+    with small_operations(model._model.embedding.is_small):
+        return Evidence(model._model, sides, pairs)
 
 
 @default_torch_state()
 def judge(model: ContrastiveICA, evidence: Evidence, others: Sequence[ContrastiveICA]) -> Diagnosis:
-    with small_operations(model._model.is_small):
+    with small_operations(model._model.embedding.is_small):
         return _judged(model, evidence, others)
 
 
@@ -113,7 +112,7 @@ def _judged(
     stability = agreement.mean(0) if others else np.full(n, np.nan)
     found = find(model, evidence, baseline, attribution, stability)
 
-    shapes, last = step_betas(_axes.inner_steps(*held_out)), model.history_[-1]
+    shapes, last = axes.step_betas(axes.inner_steps(*held_out)), model.history_[-1]
     bits, linear_bits, channels = evidence.bits(), baseline.bits(), _channels(model)
     circumstances = FitFacts(
         is_counted=model.n_components == "auto",
@@ -123,13 +122,13 @@ def _judged(
         bits=bits.mean,
         linear_bits=linear_bits.mean,
         overfitting=float(last["training_bits"]) - float(last["bits"]),
-        lag=pairs.shortest_lag * pairs.ordered,
-        window=pairs.window,
-        smoothing=model.smoothing_,
+        lag=model._model.lag[0] if pairs.ordered else 0,
+        window=model._model.embedding.steps[0].window,
+        smoothing=max(model._model.embedding.widths),
         runs=len(others) + 1,
         is_new_data=not evidence.is_training_data,
     )
-    information = _axes.gaussian_information(*held_out) * found.new_share
+    information = moments.gaussian_information(*held_out) * found.new_share
     low, high = in_time.intervals() if in_time else (np.nan, np.nan)
     columns = {
         "status": found.status,
@@ -160,12 +159,12 @@ def _judged(
         rings=found.rings,
         bits_interval=bits.interval,
         linear_bits_interval=linear_bits.interval,
-        period=evidence.channels[0].period or model._period,
+        period=evidence.channels[0].period or model._model.period,
     )
 
 
 def _channels(model: ContrastiveICA) -> Any:
-    scaling = model._model.steps[0].scaling
+    scaling = model._model.embedding.steps[0].scaling
     if isinstance(scaling, FrameScaling):  # a shrunken pixel goes by its first row and column
         colours, *sides = scaling.frame_shape
         levels = [range(colours), *(range(0, side, scaling.shrink) for side in sides)]

@@ -11,14 +11,13 @@ from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid.data import Batch, Pairs, Recordings
 from unbraid.data.recordings import starts
-from unbraid.ica._critic import SCORED_PAIRS
-from unbraid.ica._fingerprint import Fingerprint, is_fitted_on
-from unbraid.ica._model import FactorModel
-from unbraid.ica.analysis import _axes
-from unbraid.ica.analysis._slow_features import SlowFeatures
-from unbraid.ica.analysis._time_scales import Autocorrelation
-from unbraid.ica.fit.pairing import HELD_OUT_SHARE
+from unbraid.ica.critic import SCORED_PAIRS
+from unbraid.ica.fingerprint import is_fitted_on
+from unbraid.ica.gaussian_critic import SlowFeatures
+from unbraid.ica.model import FittedModel
 from unbraid.preprocessing import Preprocessing
+from unbraid.stats import moments
+from unbraid.stats.time_scales import Autocorrelation, long_steps
 
 SEEN_PAIRS, HELD_OUT_PAIRS, SPREAD_PAIRS = 20_000, 8192, 12_000
 BLOCKS = 10  # of time, for intervals and for cross-validation
@@ -52,18 +51,23 @@ class Evidence:
     serves to fit the baseline.
     """
 
-    def __init__(
-        self,
-        model: FactorModel,
-        fingerprint: Fingerprint | None,
-        channels: Sequence[Recordings],
-        pairs: Pairs,
-    ) -> None:
+    def __init__(self, fitted: FittedModel, channels: Sequence[Recordings], pairs: Pairs) -> None:
         """``channels`` holds the recordings of each modality."""
-        self.channels, sides = channels, model.features(channels)
-        self.model, self.sides, self.pairs, self.starts = model, sides, pairs, starts(sides[0])
-        self.is_training_data = is_fitted_on(fingerprint, model.steps[0], sides[0])
-        seen, held_out = pairs.split(HELD_OUT_SHARE if self.is_training_data else 0.5)
+        self.fitted, self.channels, self.pairs = fitted, channels, pairs
+        model = self.model = fitted.embedding
+        self.sides = [
+            steps.features(data) for steps, data in zip(model.steps, channels, strict=True)
+        ]
+        self.starts = starts(channels[0])
+        self.is_training_data = is_fitted_on(fitted.fingerprint, model.steps[0], self.sides[0])
+        if self.is_training_data:
+            cut, seen, held_out = model.as_the_fit_split(channels[0], pairs)
+        else:
+            cut, (seen, held_out) = channels[0], pairs.split(0.5)
+        self._cut = [
+            cut,
+            *channels[1:],
+        ]  # in which no window reaches from seen rows to held-out ones
         if min(len(seen), len(held_out)) < 2:
             raise InputError(f"{len(pairs)} pairs are too few to diagnose. Give more rows.")
         self.n_held_out, rng = len(held_out), np.random.default_rng(0)
@@ -73,16 +77,22 @@ class Evidence:
         )
         self.scored = held_out.sample(SCORED_PAIRS, rng)
         self.spread = pairs.sample(SPREAD_PAIRS, rng)  # over all of the time, seen or not
-        self.factors = model.factors(self.sides[0])  # of every row
+        self.factors = model.factors(channels[0])  # of every row
         self.values = self.factors[self.spread.first].astype(np.float64)
         self.in_time = Autocorrelation(self.factors, self.starts) if pairs.ordered else None
-        self._other = None if model.critic.shared else model.factors(self.sides[1], side=1)
+        self._other = None if model.critic.shared else model.factors(channels[1], side=1)
 
-    def halves(self, batch: Batch) -> _axes.Halves:
+    def halves(self, batch: Batch) -> moments.Halves:
         first = self.factors[batch.first].astype(np.float64)
         if self._other is None:
             return first, self.factors[batch.second].astype(np.float64)
         return first, self._other[batch.second - len(self.factors)].astype(np.float64)
+
+    def disjoint_halves(self, batch: Batch) -> moments.Halves:
+        """The factors as each half alone gives them. The usual ones draw on rows on both sides, and
+        those of a multiscale model reach into the other half."""
+        first, second = (self.model.read_out(z) for z in self.model.halves(self._cut, batch))
+        return first.astype(np.float64), second.astype(np.float64)
 
     def independent(self, n_pairs: int) -> float:
         """The effective number of so many consecutive pairs, which smoothing makes correlated."""
@@ -97,8 +107,13 @@ class Evidence:
             return batch
         return Batch(first[inside], batch.second[inside])
 
+    def far_apart(self, rows: np.ndarray) -> Batch:
+        """Pairs that begin at these rows, over which the factors move noticeably."""
+        rows, lag = long_steps(self.factors, self.starts, rows)
+        return Batch(rows, rows + lag)
+
     def bits(self) -> Estimate:
-        return Estimate.of(self.model.bits_of_pairs(self.sides, self.scored))
+        return Estimate.of(self.model.bits_of_pairs(self._cut, self.scored))
 
 
 class Baseline:
@@ -111,7 +126,7 @@ class Baseline:
         self._linear = SlowFeatures.fit(inputs, shared=len(self.steps) == 1).slowest(count)
         self.seen = self._linear.project(inputs)
 
-    def halves(self, batch: Batch) -> _axes.Halves:
+    def halves(self, batch: Batch) -> moments.Halves:
         return self._linear.project(self._inputs(batch))
 
     def components(self, rows: np.ndarray) -> np.ndarray:
@@ -127,7 +142,7 @@ class Baseline:
         linear = self._linear.slowest(self.n_components)
         return Estimate.of(linear.bits_of_pairs(self._inputs(scored), scored, window))
 
-    def _inputs(self, batch: Batch) -> _axes.Halves:
+    def _inputs(self, batch: Batch) -> moments.Halves:
         def half(side: int, rows: np.ndarray) -> np.ndarray:
             steps, features = self.steps[side], self.evidence.sides[side]
             windows = (

@@ -15,7 +15,7 @@ from unbraid.ica import ContrastiveICA
 from unbraid.training import Callbacks, Progress, choose_device
 
 # A shorter fit ends before a new process has imported torch.
-FEWEST_STEPS = 500
+FEWEST_STEPS = 1000
 # Each process has its own features, so larger data is not worth the memory.
 MOST_VALUES = 2**25
 
@@ -56,9 +56,8 @@ def further_runs(
 
 def _suits_processes(model: ContrastiveICA, n_rows: int) -> bool:
     is_here = choose_device(model.device).type == "cpu" and not _ranks.has_world()
-    is_modest = model._model.is_small and n_rows * model.n_features_in_ <= MOST_VALUES
-    has_trained = model.n_steps_ >= FEWEST_STEPS or len(model.candidates_) > 1
-    return is_here and is_modest and has_trained
+    is_modest = model._model.embedding.is_small and n_rows * model.n_features_in_ <= MOST_VALUES
+    return is_here and is_modest and model.n_steps_ >= FEWEST_STEPS
 
 
 def _on_one_thread(fit: Fit, model: ContrastiveICA) -> ContrastiveICA:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from unbraid.data import Batch
-from unbraid.diagnosis._dynamics import SELDOM, drifting_share
 from unbraid.diagnosis._evidence import Baseline, Evidence
-from unbraid.ica.analysis._axes import Halves, correlations
-from unbraid.ica.analysis._random_features import RandomFeatures, ridge
+from unbraid.stats.moments import Halves, correlations, leading_axes
+from unbraid.stats.probes import Probe
+from unbraid.stats.time_scales import SELDOM, drifting_share
 
-MOST_SIGNALS, MOST_FEATURES, RIDGE = 3, 150, 1e-3
+MOST_SIGNALS = 3
 FLEETING = 0.2  # the correlation of a pair's halves, below which a signal is gone after one lag
 FAINTEST = 0.1  # a left-out signal's variance in the features, as a share of the mean factor's
 
@@ -25,18 +25,17 @@ class LeftOutSignals:
         if not own.any() or not evidence.model.critic.shared:
             return
         rows = evidence.spread.first
-        self.expand = RandomFeatures(len(own), evidence.independent(len(rows)), MOST_FEATURES)
-        design, components = self.expand(evidence.values), baseline.components(rows)
-        self.coefficients = ridge(design, components, RIDGE)
-        left = components - design @ self.coefficients
-        variances, directions = np.linalg.eigh(left.T @ left / len(left))
+        components, worth = baseline.components(rows), evidence.independent(len(rows))
+        self.probe = Probe(evidence.values, components, n_independent=min(worth, 1500))
+        left = components - self.probe(evidence.values)
+        variances, directions = leading_axes(left, left.shape[1])
         explained = max(components.var(0).sum() - variances.sum(), 1e-12)
         is_strong = variances > FAINTEST * explained / own.sum()
         recurs = (drifting_share(left @ directions) < SELDOM) | (not evidence.pairs.ordered)
         if evidence.model.steps[0].smoothing > 1:  # what is then gone after one lag is noise
             later = self._left(evidence.halves(evidence.spread)[1], evidence.spread.second)
             recurs &= correlations(left @ directions, later @ directions) > FLEETING
-        kept = np.flatnonzero(is_strong & recurs)[::-1][:MOST_SIGNALS]
+        kept = np.flatnonzero(is_strong & recurs)[:MOST_SIGNALS]
         self.count, self.directions = len(kept), directions[:, kept] / np.sqrt(variances[kept])
 
     def beside_factors(self, batch: Batch) -> Halves:
@@ -52,4 +51,4 @@ class LeftOutSignals:
         return widened(first, batch.first), widened(second, batch.second)
 
     def _left(self, factors: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self.baseline.components(rows) - self.expand(factors) @ self.coefficients
+        return self.baseline.components(rows) - self.probe(factors)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from unbraid.diagnosis._evidence import Evidence, alternate_blocks
-from unbraid.ica.analysis._random_features import RandomFeatures, ridge
 from unbraid.preprocessing import FrameScaling
+from unbraid.stats.probes import Probe
 
 CHANNELS_A_FACTOR = 3  # with fewer, half of them cannot be expected to show each factor
-SPLITS, MOST_ROWS, MOST_COLUMNS, MOST_FEATURES, RIDGE = 2, 4000, 512, 100, 1e-2
+SPLITS, MOST_ROWS, MOST_COLUMNS = 2, 4000, 512
 MOST_OF_A_CHANNEL = 0.5  # of its deviation
 PRIVATE = 0.25  # the most that all other channels together move, as a share of the first
 
@@ -49,8 +49,7 @@ def _predicted(inputs: np.ndarray, factors: np.ndarray) -> np.ndarray:
     if inputs.shape[1] > MOST_COLUMNS:
         shape = inputs.shape[1], MOST_COLUMNS
         inputs = inputs @ np.random.default_rng(0).normal(0, shape[0] ** -0.5, shape)
-    design = RandomFeatures(inputs.shape[1], len(inputs) / 2, MOST_FEATURES)(inputs)
     predicted = np.empty(factors.shape)
     for fold in alternate_blocks(len(inputs)):
-        predicted[~fold] = design[~fold] @ ridge(design[fold], factors[fold], RIDGE)
+        predicted[~fold] = Probe(inputs[fold], factors[fold], 1e-2, 1000)(inputs[~fold])
     return predicted - predicted.mean(0)

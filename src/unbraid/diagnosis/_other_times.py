@@ -8,38 +8,36 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import ortho_group
 
-from unbraid.data import Batch
 from unbraid.diagnosis._evidence import Evidence
 from unbraid.diagnosis._left_out import LeftOutSignals
-from unbraid.ica.analysis import _axes
-from unbraid.ica.analysis._noisy_axes import find_noisy_axes
-from unbraid.ica.fit.stages.axes import FAR_LAGS, FEWEST_FAR
+from unbraid.ica.solvers import Solvers
+from unbraid.stats import axes, moments
 
 STRETCHES, FEWEST_PAIRS = 3, 100
 
 
-def from_other_times(evidence: Evidence, left_out: LeftOutSignals, is_noisy: bool) -> np.ndarray:
+def from_other_times(evidence: Evidence, left_out: LeftOutSignals) -> np.ndarray:
     """Each own factor's mean correlation with its match, by the search for axes that the fit used.
     NaN if the pairs are too few."""
-    spread, count = evidence.spread, int(left_out.own.sum())
-    if count == 0 or len(spread.first) < STRETCHES * FEWEST_PAIRS:
+    count, solver, is_ordered = (
+        int(left_out.own.sum()),
+        evidence.fitted.solver,
+        evidence.pairs.ordered,
+    )
+    pairs = evidence.far_apart(evidence.spread.first) if solver == "multiscale" else evidence.spread
+    if count == 0 or len(pairs.first) < STRETCHES * FEWEST_PAIRS:
         return np.full(count, np.nan)
-    first, second = left_out.beside_factors(spread)
-    white, correlations = _axes.whitening(first), []
+    first, second = left_out.beside_factors(pairs)
+    white, correlations = moments.whitening(first), []
     for seed, part in enumerate(np.array_split(np.arange(len(first)), STRETCHES)):
         # From a random start, so that a search that finds nothing does not return the factors.
         start = white @ ortho_group.rvs(len(white), random_state=seed) if len(white) > 1 else white
-        near = first[part] @ start, second[part] @ start
-        if is_noisy:
-            pairs = Batch(spread.first[part], spread.second[part])
-            far = evidence.pairs.repeated(pairs, FAR_LAGS)
-            far = far if len(far.first) >= FEWEST_FAR else pairs
-            span = len(evidence.pairs) / STRETCHES / float(np.mean(far.second - far.first))
-            before, after = left_out.beside_factors(far)
-            axes = find_noisy_axes(near, (before @ start, after @ start), span, seed)
+        halves = first[part] @ start, second[part] @ start
+        if solver != "exact" and is_ordered:
+            found = getattr(Solvers(), solver).axes(*halves, seed)
         else:
-            axes = _axes.find_axes(*near, evidence.model.critic.box, seed)
-        matches = _correlations(first[:, :count], first @ start @ axes)
+            found = axes.find_axes(*halves, evidence.model.critic.box, seed)
+        matches = _correlations(first[:, :count], first @ start @ found)
         correlations.append(matches[linear_sum_assignment(matches, maximize=True)])
     return np.mean(correlations, axis=0)
 

@@ -13,8 +13,8 @@ from unbraid.data import Batch
 from unbraid.data.batches import split_into_cells
 from unbraid.diagnosis._evidence import Evidence
 from unbraid.diagnosis._left_out import FLEETING, LeftOutSignals
-from unbraid.ica.analysis._axes import BETAS, Halves, are_usual, correlations, log_likelihoods
-from unbraid.ica.analysis._thresholds import DEPENDENT, SAME_PACE, TRIMMED_OF_TWO
+from unbraid.stats.axes import BETAS, DEPENDENT, SAME_PACE, are_usual, log_likelihoods
+from unbraid.stats.moments import Halves, correlations
 
 # Nats a pair that a turn by 45 degrees must cost. An encoder's errors make steps sparse, but never
 # flat-topped, so sparse ones must show more. Two Laplace axes give about 0.04.
@@ -26,6 +26,7 @@ STANDARD_ERRORS = 2.5  # by which two time scales must differ, on top of SAME_PA
 # A network with too few factors can curve them through one that it lacks. What it then leaves out
 # is a harmonic, about four times as fast, which no rotation shows. Only a faster one is harmless.
 FOLDED = 6.0
+TRIMMED_OF_TWO = 0.02  # the share of the longest steps that is put down to the encoder's errors
 _ROTATIONS = [(np.cos(angle), np.sin(angle)) for angle in np.radians([0, 45, 22.5, -22.5])]
 
 

@@ -13,10 +13,11 @@ def agreement(evidence: Evidence, other: ContrastiveICA) -> np.ndarray:
 
     By ranks, or a rare state that two runs have put at opposite ends would outweigh all others.
     """
-    rows, model = evidence.spread.first, other._model
-    features = model.steps[0].features(evidence.channels[0])  # it may smooth otherwise
-    theirs = model.embed(features, rows).double().numpy() @ model.readout
-    ours = evidence.factors[rows]
+    rows = evidence.spread.first
+    ours, theirs = (
+        evidence.factors[rows],
+        other._model.embedding.factors(evidence.channels[0])[rows],
+    )
     varies, correlations = np.ptp(ours, axis=0) > 0, np.zeros(ours.shape[1])
     if varies.any():
         both = ours[:, varies], theirs

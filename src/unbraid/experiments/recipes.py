@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from unbraid.data import Recordings
 from unbraid.datasets import Mixing, Process
 from unbraid.experiments.cells import DEFAULT, ORIGINAL_SCL, Cell
+from unbraid.experiments.parts import PARTS, solvers_with
 from unbraid.experiments.setups import ALONE_BATCH, ALONE_STEPS, alone_setup, paper_setup
 from unbraid.ica import ContrastiveICA
 from unbraid.losses import DeltaLoss
@@ -50,14 +51,15 @@ def _with_the_estimator(
     model = ContrastiveICA(cell.n_factors, max_steps=cell.steps or "auto", random_state=cell.seed)
     if cell.loss != DEFAULT:
         model.set_params(loss=cell.loss, beta=cell.beta, offsets=cell.offsets)
-    without = frozenset([cell.without] if cell.without else [])
+    if cell.without:
+        model._solvers = solvers_with(PARTS[cell.without])
     first, second = _mixed_pairs(process, mixing, _n_pairs(cell), rng)
-    model._fit_pairs(first, second, True, Callbacks(), without)
+    embedding = model.fit_pairs(first, second, shared=True)._model.embedding
 
     def embed(channels: np.ndarray) -> Tensor:
-        return model._model.embed(Recordings(channels), np.arange(len(channels)))
+        return embedding.codes(Recordings(channels), np.arange(len(channels)))
 
-    return Trained(model.transform, embed, model._model.critic.criterion, model.n_steps_)
+    return Trained(model.transform, embed, embedding.critic.criterion, model.n_steps_)
 
 
 def run_to_the_end(

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.experiments.cells import ORIGINAL_SCL, Cell
-from unbraid.ica._encoders import build_encoders, choose_architecture
-from unbraid.ica.analysis import _axes
+from unbraid.ica.encoders import build_encoders, choose_architecture
 from unbraid.losses import DeltaLoss
 from unbraid.nn import Head
+from unbraid.stats import moments
 from unbraid.training import (
     Adam,
     Optimiser,
@@ -67,7 +67,7 @@ def alone_setup(cell: Cell, channels: np.ndarray, generator: torch.Generator) ->
     """
     n = cell.n_factors
     whiten = Head(n)
-    whiten.follow_with(channels.mean(0), _axes.whitening(channels))
+    whiten.follow_with(channels.mean(0), moments.whitening(channels))
     (fast,) = build_encoders([choose_architecture("fast", [n], n)], (), generator)
     nn.init.orthogonal_(fast.get_parameter("shortcut.weight"), 1, generator)
     encoder = nn.Sequential(whiten, fast, *([ClippedGradient()] if cell.beta < 1 else []))

@@ -1,5 +1,5 @@
 """`ContrastiveICA` and the parts that only it uses. Import it from `unbraid`."""
 
-from unbraid.ica._estimator import ContrastiveICA
+from unbraid.ica.estimator import ContrastiveICA
 
 __all__ = ["ContrastiveICA"]

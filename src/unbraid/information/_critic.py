@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from unbraid.information._views import View
 from unbraid.losses._contrast import Contrast, contrast
 from unbraid.nn import FastEncoder
+from unbraid.stats.moments import canonical_axes
 from unbraid.training import to_device
 
 MOST_AXES = 64
@@ -28,7 +29,7 @@ class Critic(nn.Module):
     ) -> None:
         super().__init__()
         self.views, tables = views, (views[0](x), views[1](y))
-        left, rho, right = np.linalg.svd(tables[0].T @ tables[1] / len(x), full_matrices=False)
+        rho, axes = canonical_axes(*tables)
         rho = rho[:MOST_AXES].clip(max=CLOSEST)
         # Chance alone gives canonical correlations up to this square.
         chance = sum(table.shape[1] ** 0.5 for table in tables) ** 2 / len(x)
@@ -39,7 +40,7 @@ class Critic(nn.Module):
         paces = np.minimum(1, SHARP * np.sqrt(1 - rho**2))
         self.register_buffer("paces", torch.tensor(np.append(paces, 1)).float())
         self.starts, self.encoders = nn.ParameterList(), nn.ModuleList()
-        for directions in (left, right.T):
+        for directions in axes:
             width = len(directions)
             start = np.pad(directions[:, :count], ((0, 0), (0, SPARE_AXES + 1)))
             self.starts.append(nn.Parameter(torch.tensor(start).float(), requires_grad=False))

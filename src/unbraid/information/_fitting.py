@@ -19,6 +19,7 @@ from unbraid.information._views import views
 from unbraid.losses._contrast import Contrast
 from unbraid.losses._equations import infonce, infonce_of_each, nwj
 from unbraid.losses._steadying import nce_with_more_noise
+from unbraid.stats.moments import least_squares
 from unbraid.training import Soap, Stage, Trainer, to_device
 
 STEPS = 1200
@@ -114,8 +115,7 @@ def _normalise(critic: Critic, inputs: tuple[Tensor, Tensor]) -> None:
     log_means = infonce_of_each(delta).to(x) - delta.positive - math.log(len(x))
     # On the CPU, as Apple's GPUs have no float64.
     features, log_means = found[0].cpu().double(), log_means.cpu().double()
-    ridge = 1e-3 * len(x) * torch.eye(features.shape[1])
     centred = features - features.mean(0)
-    change = torch.linalg.solve(centred.T @ centred + ridge, centred.T @ log_means)
+    change = torch.from_numpy(least_squares(centred.numpy(), log_means.numpy(), 1e-3))
     last.get_parameter("weight")[-1] += change.float().to(x.device)
     critic.level.add_(float((log_means - features @ change).mean()))

@@ -9,6 +9,8 @@ from scipy.special import ndtri
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
+from unbraid.stats.moments import leading_axes, whitened_axes
+
 View = Callable[[np.ndarray], np.ndarray]
 
 KNOTS = 200
@@ -48,11 +50,10 @@ def _whitening(table: np.ndarray) -> View:
 
     points = bounded(table)
     mean, deviation = points.mean(0), points.std(0).clip(min=1e-12)
-    _, sizes, directions = np.linalg.svd((points - mean) / deviation, full_matrices=False)
-    count = int(np.clip((sizes > 1e-6 * sizes[0]).sum(), 1, min(MOST_DIRECTIONS, len(table) // 4)))
-    matrix = (
-        directions[:count].T / deviation[:, None] * len(table) ** 0.5 / sizes[:count].clip(1e-9)
-    )
+    variances, directions = leading_axes((points - mean) / deviation, MOST_DIRECTIONS)
+    count = int(np.clip((variances > 1e-12 * variances[0]).sum(), 1, len(table) // 4))
+    matrix = whitened_axes(variances[:count].clip(min=1e-18), directions[:, :count], 0.0)
+    matrix = matrix / deviation[:, None]
     return lambda rows: (bounded(rows) - mean) @ matrix
 
 

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from unbraid._checks import row_chunks
@@ -27,6 +26,7 @@ from unbraid.preprocessing.frames import FrameScaling
 from unbraid.preprocessing.scaling import Scaling
 from unbraid.preprocessing.step import Step
 from unbraid.preprocessing.whitening import MOST_DIRECTIONS, Straightening, Whitening
+from unbraid.stats.moments import leading_axes
 
 THUMBNAIL_PIXELS = 32**2  # the most that a linear model of frames is given
 # The sum of the trapezoid's squared autocorrelations, over its width (Bartlett's formula).
@@ -50,6 +50,13 @@ class Preprocessing:
     window: int = 1
     filters: tuple[Scaling | Smoothing, ...] = ()
     maps: tuple[Whitening | Straightening, ...] = ()
+
+    @property
+    def channels(self) -> Scaling | FrameScaling:
+        """The step that takes the raw channels, and clips their glitches."""
+        first = (*self.filters, self.scaling)[0]
+        assert isinstance(first, Scaling | FrameScaling)
+        return first
 
     @property
     def smoothing(self) -> int:
@@ -95,10 +102,6 @@ class Preprocessing:
     def independent(self, n_pairs: int) -> float:
         """How many independent pairs so many neighbouring ones are worth, once smoothed."""
         return n_pairs / (_CORRELATED_SHARE * self.smoothing) if self.smoothing > 1 else math.inf
-
-    def column_groups(self) -> np.ndarray:
-        """For each value in a window, the number of its channel."""
-        return np.tile(channel_groups(len(self.scaling.mean), self.per_channel), self.window)
 
     def features(self, data: Recordings, lazily: bool = False) -> Recordings:
         return filtered(data, self.filters, lazily)
@@ -147,9 +150,8 @@ class Preprocessing:
         small, count = replace(self, scaling=FrameScaling.fit(data, shrink)), n_rows(data)
         stride = 1 + count * small.width // frames.SAMPLE_CELLS
         sample = small.scaled(data, np.arange(0, count, stride)).numpy()
-        _, singular, right = randomized_svd(sample, MOST_DIRECTIONS, n_iter=2, random_state=0)
-        variances = torch.tensor(singular**2 / len(sample)).clamp(min=1e-12)
-        step = Whitening.of(variances, torch.tensor(right.T), count)
+        variances, directions = leading_axes(sample, MOST_DIRECTIONS)
+        step = Whitening.of(variances.clip(min=1e-12), directions, count)
         return replace(small, maps=(step,)), int((variances > 1e-12).sum())
 
     def to_saved(self, prefix: str) -> tuple[list[str], dict[str, Tensor]]:
@@ -195,11 +197,6 @@ def filtered(
 def thinning(smoothing: int, n_cells: int) -> int:
     """Every so manyth row of large, smoothed features tells their moments as well as all do."""
     return max(1, min(smoothing // 2, n_cells // _FEWEST_THINNED))
-
-
-def channel_groups(n_features: int, per_channel: int) -> np.ndarray:
-    """For each feature, the number of its channel. A lone channel's bands stand in for channels."""
-    return np.arange(n_features) // (per_channel if n_features > per_channel else 1)
 
 
 def take_out(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 import torch
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from unbraid.nn import Straightener
 from unbraid.preprocessing.scaling import SAMPLE_CELLS
 from unbraid.preprocessing.step import Step
+from unbraid.stats.moments import leading_axes, principal_axes, whitened_axes
 
 # Directions with less than this share of the largest variance are rounding error.
 RANK_TOLERANCE = 1e-10
@@ -56,22 +56,19 @@ class Whitening(Step):
                 products += torch.from_numpy(lines.T @ lines)  # NumPy computes only one triangle
                 count += len(windows)
             rounding = rounding + width * torch.finfo(dtype).eps * (dtype == torch.float32)
-            variances, directions = (part.flip(-1) for part in torch.linalg.eigh(products / count))
+            axes = principal_axes((products / count).numpy())
         else:
             stride = 1 + n_rows // max(SAMPLE_CELLS // width, 4 * most)
-            sample = torch.cat(list(every(stride))).double().numpy()
-            _, singular, right = randomized_svd(sample, most, random_state=0)
-            variances, directions = torch.tensor(singular**2 / len(sample)), torch.tensor(right.T)
-        noise = RANK_TOLERANCE * variances[0] + rounding @ directions.square()
-        real = torch.nonzero(variances > noise)[:, 0]
+            axes = leading_axes(torch.cat(list(every(stride))).double().numpy(), most)
+        variances, directions = axes
+        noise = RANK_TOLERANCE * variances[0] + rounding.numpy() @ directions**2
+        real = np.flatnonzero(variances > noise)
         return cls.of(variances[real[:most]], directions[:, real[:most]], n_rows), len(real)
 
     @classmethod
-    def of(cls, variances: Tensor, directions: Tensor, n_rows: int) -> Self:
+    def of(cls, variances: np.ndarray, directions: np.ndarray, n_rows: int) -> Self:
         floor = float(np.clip(FLOOR_FACTOR * len(variances) / n_rows, *FLOOR_RANGE))
-        return cls(
-            (directions / (variances + floor * variances.mean()).sqrt()).float().contiguous()
-        )
+        return cls(torch.tensor(whitened_axes(variances, directions, floor)).float().contiguous())
 
     @property
     def directions(self) -> Tensor:

@@ -2,9 +2,13 @@
 
 from unbraid.data.durations import in_words
 from unbraid.ica import ContrastiveICA
-from unbraid.ica.fit.settings import LINEAR, Method
 
 _FEATURES = {"levels": "levels", "counts": "counts (as square roots)", "power": "band power"}
+_REASONS = {
+    "linear": "The rows have no memory, or a linear map rebuilds nearly all of the channels.",
+    "exact": "The rows are clean enough to be unmixed one by one.",
+    "multiscale": "Single rows say too little, or are too far from a clean random walk.",
+}
 
 
 def rows_in_words(rows: int | tuple[int, int], period: float | None) -> str:
@@ -15,37 +19,24 @@ def rows_in_words(rows: int | tuple[int, int], period: float | None) -> str:
 
 def choice_in_words(model: ContrastiveICA) -> str:
     """One sentence. Rows are given as durations too if the period is known."""
-    period, tried = model._period, model.candidates_
+    fitted = model._model
+    narrowest, widest = min(fitted.embedding.widths), max(fitted.embedding.widths)
     smoothing = "no smoothing (width 1)"
-    if model.smoothing_ > 1:
-        smoothing = f"smoothing over a width of {rows_in_words(model.smoothing_, period)}"
-    method = tried["method"][tried["chosen"]].item()
-    rivals = f", chosen among {len(tried)} candidates" if len(tried) > 1 else ""
+    if widest > 1:
+        smoothing = f"smoothing over a width of {rows_in_words(widest, fitted.period)}"
+    if widest > narrowest:
+        smoothing = (
+            f"smoothing over widths of {rows_in_words((narrowest, widest), fitted.period)}, "
+            f"of which {rows_in_words(model.smoothing_, fitted.period)} weighs most,"
+        )
     return (
         f"Features: {_FEATURES[model.features_]}, with {smoothing} and a lag of "
-        f"{rows_in_words(model.lag_, period)}; method: {method}{rivals}."
+        f"{rows_in_words(model.lag_, fitted.period)}; method: {fitted.solver}."
     )
 
 
 def reason_in_words(model: ContrastiveICA) -> str:
-    """One sentence on why that candidate was chosen."""
-    tried = model.candidates_
-    if len(tried) == 1:
-        return "It had no rival, as when the arguments leave none, or the data is too short."
-    chosen, best = tried[tried["chosen"]].iloc[0], tried[~tried["chosen"]].nlargest(1, "score")
-    (rival,) = best.itertuples()
-    against = f"{rival.score:z.1%} for {rival.method} at width {rival.smoothing}"
-    scores = f"On held-out time its factors predict {chosen.score:z.1%} of hidden channels"
-    if chosen.score >= rival.score:
-        return f"{scores}, and the next best is {against}."
-    if chosen.method == Method.PLAIN:
-        reason = "rows with so little noise go to the network that separates them best"
-    elif rival.smoothing != chosen.smoothing:
-        reason = (
-            "the widths were compared with their neighbours on the channels as both smooth them"
-        )
-    elif rival.method in LINEAR:
-        reason = "among those near the best, the slowest factors win"
-    else:
-        reason = "a network must clearly beat a linear answer"
-    return f"{scores}, against {against}; but {reason}."
+    """One sentence on why that solver was chosen."""
+    if len(model.candidates_) == 1:
+        return "The arguments or the kind of data left no other."
+    return _REASONS[model._model.solver]

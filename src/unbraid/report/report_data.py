@@ -37,12 +37,12 @@ class ReportData:
 
     @cached_property
     def angles(self) -> dict[str, np.ndarray]:
-        columns = self.model._angles(self.factors).T
+        columns = self.model._model.angles(self.factors).T
         return {f"angle_{at + 1}": column for at, column in enumerate(columns)}
 
     @cached_property
     def time_axis(self) -> TimeAxis:
-        return TimeAxis(self.lengths or [len(self.factors)], self.model._period, self.clock)
+        return TimeAxis(self.lengths or [len(self.factors)], self.model._model.period, self.clock)
 
     @cached_property
     def scattered_rows(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from unbraid.training.checkpoint import Checkpoint, State
 from unbraid.training.loop import Callbacks, Outcome, Progress, Stage, Trainer, diverged
-from unbraid.training.optimisers import Adam, Optimiser, Together
+from unbraid.training.optimisers import Adam, Decayed, Optimiser, Together
 from unbraid.training.setup import (
     choose_device,
     default_torch_state,
@@ -17,6 +17,7 @@ __all__ = [
     "Adam",
     "Callbacks",
     "Checkpoint",
+    "Decayed",
     "Optimiser",
     "Outcome",
     "Progress",

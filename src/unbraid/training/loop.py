@@ -24,7 +24,7 @@ class Progress(NamedTuple):
     """The state of a fit at one check."""
 
     step: int
-    total: int  # where the fit expects to end
+    total: int  # the most steps that the fit will take
     stage: str
     bits: float  # above chance, on held-out pairs
     training_bits: float  # the same measure on pairs that training sees
@@ -126,6 +126,15 @@ class Trainer:
         self.step = 0
         self.history: list[Progress] = []
         self.callbacks, self._source = callbacks or Callbacks(), source
+
+    def branch(self) -> "Trainer":
+        """One that goes on from here, for a try whose steps count only if it is `adopt`ed."""
+        other = Trainer(self.total, self.callbacks, self._source)
+        other.adopt(self)
+        return other
+
+    def adopt(self, other: "Trainer") -> None:
+        self.step, self.history = other.step, list(other.history)
 
     def run(
         self,

@@ -1,4 +1,4 @@
-"""What the loop needs of an optimiser, and the two that are not SOAP."""
+"""What the loop needs of an optimiser, and those that are not plain SOAP."""
 
 from collections.abc import Iterable
 from typing import Protocol, cast
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from unbraid.training.checkpoint import State, Stateful
+from unbraid.training.soap import Soap
 
 
 class Optimiser(Protocol):
@@ -31,6 +32,19 @@ class Adam:
     def restore(self, state: State) -> None:
         moments = {int(at): saved for at, saved in state.items()}
         self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+
+
+class Decayed:
+    """An optimiser, with further weight decay for some of its parameters."""
+
+    def __init__(self, optimiser: Soap, parameters: Iterable[Tensor], decay: float) -> None:
+        self._optimiser, self._parameters, self._decay = optimiser, list(parameters), decay
+        self.state, self.restore = optimiser.state, optimiser.restore
+
+    def step(self, learning_rate: float, decay: float) -> None:
+        for parameter in self._parameters:
+            parameter.detach().mul_(1 - learning_rate * self._decay)
+        self._optimiser.step(learning_rate, decay)
 
 
 class Together:

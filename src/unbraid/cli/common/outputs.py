@@ -25,11 +25,11 @@ def output_columns(
     """The factors, then each ring's angle and any scores; with their names. An .npy file has no
     names to tell columns apart, and so it gets only what was asked for."""
     parts, names = [factors], model.get_feature_names_out().tolist()
-    if model._rings and kind == "npy":
+    if model._model.rings and kind == "npy":
         tell("note", "The angles of rings are written only to CSV and Parquet files.")
-    elif model._rings:
-        parts.append(model._angles(factors))
-        names += [f"angle_{at + 1}" for at in range(len(model._rings))]
+    elif model._model.rings:
+        parts.append(model._model.angles(factors))
+        names += [f"angle_{at + 1}" for at in range(len(model._model.rings))]
     if scores is not None:
         parts.append(scores[:, None])
         names.append("score")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from unbraid.experiments import markdown
 from unbraid.experiments.cells import DEFAULT, Cell, Finished, Report
-from unbraid.ica.fit.settings import PARTS
+from unbraid.experiments.parts import PARTS
 
 STEPS = 2000
 GENERAL = ["stretching", "neighbourhoods", "tempering", "alignment", "soap", "cool-down"]

@@ -1,1 +1,1 @@
-"""What is built on the factors: the decoder, scores, exports, and factors of single rows."""
+"""What is built on the factors: the decoder, scores and exports."""

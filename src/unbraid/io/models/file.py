@@ -16,9 +16,9 @@ from unbraid._errors import InputError
 from unbraid._version import __version__
 from unbraid.data.durations import seconds
 from unbraid.io.atomic import replacing
-from unbraid.io.models.migrations import from_format_1
+from unbraid.io.models.migrations import migrated
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKPOINT = "checkpoint"  # in place of an estimator's name
 # One key for everything: safetensors writes several keys in an order that changes between runs.
 _KEY = "unbraid"
@@ -97,12 +97,10 @@ def read_model(path: Path) -> SavedModel:
         )
     if not known or not whole:
         raise damaged(path, "its content does not match its checksum or format version")
-    if version == 1:
-        try:
-            return SavedModel(model.estimator, *from_format_1(*model))
-        except (KeyError, TypeError) as error:
-            raise damaged(path, repr(error)) from None
-    return model
+    try:
+        return SavedModel(model.estimator, *migrated(version, *model))
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise damaged(path, repr(error)) from None
 
 
 def damaged(path: Path, cause: str) -> InputError:

@@ -1,1 +1,0 @@
-"""Linear algebra and statistics on embedded pairs, which a fit and its diagnosis share."""

@@ -1,1 +1,0 @@
-"""The stages of a fit. Each takes its `State` and returns the next."""

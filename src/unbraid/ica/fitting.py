@@ -1,0 +1,247 @@
+"""A whole fit: from checked recordings, by way of a count and a solver, to a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unbraid._checks import row_chunks
+from unbraid._ranks import from_first_rank
+from unbraid.data import Pairs, Recordings
+from unbraid.data.recordings import row_weights, starts
+from unbraid.ica import data_checks, pairing
+from unbraid.ica.choice import Measures, choose, measure
+from unbraid.ica.counting import count_factors
+from unbraid.ica.embedding import Embedding, MultiscaleEmbedding
+from unbraid.ica.fingerprint import Fingerprint
+from unbraid.ica.frames.inputs import FAST_PIXELS
+from unbraid.ica.model import FittedModel, Training
+from unbraid.ica.order import rows_that_show_order
+from unbraid.ica.settings import Settings
+from unbraid.ica.smoothed import check_counts, fit_smoothed
+from unbraid.ica.solvers import Solvers
+from unbraid.ica.solvers.problem import THE_DATA, Context, Problem, Side, Solution, whitened
+from unbraid.ica.uses.decoder import Decoder
+from unbraid.preprocessing import FrameScaling, Preprocessing, Scaling
+from unbraid.preprocessing.chain import THUMBNAIL_PIXELS
+from unbraid.preprocessing.frames import shrink_to
+from unbraid.stats.rings import find_rings
+from unbraid.stats.time_scales import Autocorrelation
+from unbraid.training import default_torch_state
+
+
+@default_torch_state()
+def fit_in_time(
+    settings: Settings, data: Recordings, solvers: Solvers, context: Context
+) -> FittedModel:
+    if settings.features == "counts":
+        check_counts(data)
+    data = pairing.unbroken(data, settings.shortest_lag, settings.window, settings.gaps)
+    lag = settings.lags if settings.asks_for_filters else settings.lag or (1, 1)
+    sample, pairs = pairing.pairs_in_time(data, lag, settings.window, settings.widths[0])
+    problem = Problem(settings, _sides(settings, {THE_DATA: sample}, pairs), pairs, context, data)
+    channels = problem.sides[0].steps.scaling
+    if not isinstance(channels, Scaling) or not (
+        settings.has_small_steps or settings.asks_for_filters
+    ):
+        return _fit_as_given(problem, solvers, lag)
+
+    rows = pairing.multiscale_rows(data, settings.rows_of_a_pair)
+    problem = problem._replace(
+        plan=from_first_rank(solvers.multiscale.planner.plan(settings, rows, channels))
+    )
+    problem = problem if settings.n_components else _counted(problem)
+    measures = from_first_rank(measure(problem))
+    name = _as_allowed(choose(measures), settings)
+    assert problem.plan is not None
+    if name == "multiscale" and problem.plan.kind != "power" and measures.linear > 1 - 1e-4:
+        whitened(problem.sides[0], problem.settings)  # which refuses more factors than the rank
+    solution = getattr(solvers, name).solve(problem, settings.max_steps)
+    if isinstance(solution.embedding, MultiscaleEmbedding):
+        (low, high), overlap = solution.embedding.gap, settings.widths[0] + settings.window - 2
+        lag = settings.lag or (low + overlap, high + overlap)
+    return _finished(problem, solution, solvers, lag, name, measures)
+
+
+@default_torch_state()
+def fit_pairs(
+    settings: Settings,
+    named: dict[str, Recordings],
+    pairs: Pairs,
+    solvers: Solvers,
+    context: Context,
+) -> FittedModel:
+    """``named`` holds the rows of each modality, under its name in messages."""
+    sides = _sides(settings, named, pairs)
+    return _fit_as_given(Problem(settings, sides, pairs, context, sides[0].data), solvers, (1, 1))
+
+
+def _fit_as_given(problem: Problem, solvers: Solvers, lag: tuple[int, int]) -> FittedModel:
+    """For explicit pairs, frames, and encoders that expect the rows as they are."""
+    problem = problem if problem.settings.n_components else _counted(problem)
+    name = _as_allowed("exact", problem.settings)
+    solution = getattr(solvers, name).solve(problem, problem.settings.max_steps)
+    return _finished(problem, solution, solvers, lag, name, None)
+
+
+def _as_allowed(name: str, settings: Settings) -> str:
+    """That solver, or the nearest that the arguments leave."""
+    if settings.asks_for_filters:
+        return "multiscale"
+    if name == "exact" and settings.encoder == "linear":
+        return "linear"
+    return "exact" if name == "linear" and (settings.box or settings.encoder == "fast") else name
+
+
+def _sides(settings: Settings, named: dict[str, Recordings], pairs: Pairs) -> list[Side]:
+    """Each modality with its scaling, after the checks that warn of odd data."""
+    for data in named.values():
+        data_checks.warn_if_turned(data)
+    pairing.check_enough(pairs)
+    sides = []
+    for name, data in named.items():
+        if data.arrays[0].ndim == 2:
+            scaling: Scaling | FrameScaling = Scaling.fit(data)
+            assert isinstance(scaling, Scaling)
+            data_checks.warn_of_odd_channels(data, scaling, f" in {name}" if len(named) > 1 else "")
+        else:
+            is_fast = settings.preset == "fast"
+            scaling = FrameScaling.fit(
+                data, shrink_to(data.arrays[0].shape[1:], FAST_PIXELS) if is_fast else 1
+            )
+        sides.append(Side(name, data, Preprocessing(scaling, settings.window)))
+    return sides
+
+
+def _counted(problem: Problem) -> Problem:
+    """With the number of factors filled in. The fit is then the same as if that had been given."""
+    settings, sides, pairs, plan = (
+        problem.settings,
+        list(problem.sides),
+        problem.pairs,
+        problem.plan,
+    )
+    for at, (name, data, steps) in enumerate(sides):
+        if isinstance(steps.scaling, FrameScaling):
+            thumbnails = FrameScaling.fit(
+                data, shrink_to(data.arrays[0].shape[1:], THUMBNAIL_PIXELS)
+            )
+            sides[at] = Side(name, data, replace(steps, scaling=thumbnails))
+    is_clean = True
+    if plan is not None:
+        found = measure(problem._replace(settings=replace(settings, n_components=1)))
+        is_clean = found.is_clean and not settings.asks_for_filters and not found.in_power
+        (name, data, steps), width = sides[0], plan.best_width
+        if not is_clean and (width > 1 or plan.kind != "levels") and found.has_memory:
+            assert isinstance(steps.scaling, Scaling)
+            steps = fit_smoothed(data, steps.scaling, plan.kind, width)
+            data, pairs = pairing.pairs_in_time(data, (width, width), 1, width, steps.per_channel)
+            sides = [Side(name, steps.features(data), steps)]
+    count = from_first_rank(count_factors(sides, pairs, is_clean))
+    betas = settings.betas and settings.betas * count
+    return problem._replace(settings=replace(settings, n_components=count, betas=betas))
+
+
+def _finished(
+    problem: Problem,
+    solution: Solution,
+    solvers: Solvers,
+    lag: tuple[int, int],
+    name: str,
+    measures: Measures | None,
+) -> FittedModel:
+    """Add what is fitted once the factors are known."""
+    settings, data, channels = problem.settings, solution.data, problem.sides[0].steps.scaling
+    embedding, factors, order = _in_standard_form(solution, channels, problem.pairs.ordered)
+    steps, decoder, enough = embedding.steps[0], None, None
+    features = steps.features(data)
+    if isinstance(channels, Scaling):
+        n_steps = (
+            0
+            if solution.is_linear
+            else min(solvers.decoder_steps, settings.max_steps or solvers.decoder_steps)
+        )
+        decoder = Decoder.fit(
+            data, channels, features, steps, factors, n_steps, problem.context.rng
+        )
+        enough = rows_that_show_order(data, channels) if embedding.reach > 1 else None
+    history = [
+        {k: v for k, v in check._asdict().items() if k != "total"} for check in solution.history
+    ]
+    betas = np.array(embedding.critic.criterion.beta)[order].tolist()
+    return FittedModel(
+        embedding=embedding,
+        solver=name,
+        lag=lag,
+        period=data.period if problem.pairs.ordered else None,
+        candidates=_candidates(name, steps, problem, measures),
+        training=Training(
+            betas,
+            solution.bits,
+            solution.is_linear,
+            solution.batch_size,
+            solution.weight_decay,
+            history,
+        ),
+        fingerprint=Fingerprint.of(steps, features),
+        rings=from_first_rank(find_rings(factors)),
+        decoder=decoder,
+        rows_that_show_order=enough,
+    )
+
+
+def _candidates(
+    name: str, steps: Preprocessing, problem: Problem, measures: Measures | None
+) -> list[dict[str, Any]]:
+    """The rows of `candidates_`: each solver with the measure that speaks for it."""
+    rows: dict[str, tuple[str, int, float | None]] = {name: (steps.kind, steps.smoothing, None)}
+    if measures is not None and (plan := problem.plan) and not problem.settings.asks_for_filters:
+        width = steps.smoothing if name == "multiscale" else plan.best_width
+        rows = {
+            "linear": ("levels", 1, measures.linear),
+            "exact": ("levels", 1, measures.nonlinear),
+            "multiscale": (plan.kind, width, plan.agreement),
+        }
+    return [
+        {
+            "method": method,
+            "features": kind,
+            "smoothing": width,
+            "score": score,
+            "chosen": method == name,
+        }
+        for method, (kind, width, score) in rows.items()
+    ]
+
+
+def _in_standard_form(
+    solution: Solution, channels: Scaling | FrameScaling, in_time: bool
+) -> tuple[Embedding, np.ndarray, Sequence[int]]:
+    """Zero mean, unit variance, slowest first, and a sign that does not depend on the seed. Returns
+    that embedding, its factors, and the column of the solution that each was."""
+    embedding, data = solution.embedding, solution.data
+    factors = embedding.factors(data)
+    n_rows, weights = len(factors), row_weights(data)
+    shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+    chunks = [(shares[rows, None], factors[rows]) for rows in row_chunks(*factors.shape)]
+    mean = np.sum([(share * chunk).sum(0) for share, chunk in chunks], 0)
+    variance = np.sum([(share * np.square(chunk - mean)).sum(0) for share, chunk in chunks], 0)
+    deviation = np.sqrt(variance).clip(min=1e-12)
+    # By the time scales that the diagnosis shows. Those that outlast the recordings come first.
+    scales = Autocorrelation(factors, starts(data)).time_scales() if in_time else 0 * mean
+    order = np.lexsort([-solution.slowness, -np.nan_to_num(scales, nan=np.inf)])
+    # Each factor rises with the channel that it is most correlated with. A rule on its own
+    # distribution, such as positive skew, would be a coin toss for every symmetric factor.
+    plain, is_power = Preprocessing(channels), embedding.steps[0].kind == "power"
+    rows = np.arange(0, n_rows, 1 + n_rows * plain.width // 2**24)
+    products = np.zeros((plain.width, len(mean)))
+    for chunk in row_chunks(len(rows), plain.width):
+        scaled = plain.scaled(data, rows[chunk]).double().numpy()
+        products += (np.abs(scaled) if is_power else scaled).T @ (factors[rows[chunk]] - mean)
+    strongest = products[np.abs(products).argmax(0), np.arange(len(mean))]
+    gains = np.where(strongest < 0, -1, 1) / deviation
+    centre = np.linalg.solve(embedding.readout.T, mean)
+    readout = np.ascontiguousarray((embedding.readout * gains)[:, order])
+    standard = ((factors - mean) * gains)[:, order].astype(np.float32)
+    return replace(embedding, centre=centre, readout=readout), standard, order.tolist()

@@ -1,0 +1,144 @@
+"""Which rows a fit, a score or a diagnosis works on, and the pairs among them."""
+
+import numpy as np
+
+from unbraid._errors import InputError, warn
+from unbraid._frames import Recording
+from unbraid._limits import check_window
+from unbraid.data import Pairs, Recordings
+from unbraid.data.pairs import HELD_OUT_BLOCKS
+from unbraid.data.recordings import at_least, cut_at, n_rows, row_weights, starts, stretches
+from unbraid.ica import gaps as missing
+from unbraid.preprocessing.whitening import MOST_DIRECTIONS
+
+HELD_OUT_SHARE = 0.1
+FEWEST_PAIRS = 8
+FEW_PAIRS = 200
+MOST_ROWS, MOST_CELLS = 2**21, 2**26  # that are trained on; cells of the encoder's input
+EXCERPT_BLOCKS = 64
+
+
+def unbroken(data: Recordings, lag: int, window: int, gaps: bool) -> Recordings:
+    """The recordings, or their pieces between gaps. Each holds a pair of unsmoothed windows."""
+    check_window(window, data.arrays[0].shape[1])
+    for number, length in enumerate(data.lengths):
+        if length < lag + window:
+            which = f"Recording {number} (counting from 0)" if data.arrays[1:] else "The recording"
+            raise InputError(
+                f"{which} is too short (n_samples = {length}): one pair at lag {lag} and window "
+                f"{window} takes {lag + window} rows. Lower them, or leave it out."
+            )
+    if gaps and not (data := missing.pieces(data, lag + window)).arrays:
+        raise InputError(
+            f"No {lag + window} rows in a row are free of missing values, and a pair takes that "
+            "many. Leave out the channels that have the most, or lower lag and window."
+        )
+    return data
+
+
+def pairs_in_time(
+    data: Recordings, lag: tuple[int, int], window: int, smoothing: int = 1, per_channel: int = 1
+) -> tuple[Recordings, Pairs]:
+    """The recordings that hold a pair, or an excerpt of them; and the pairs in those."""
+    reach = smoothing + window - 1
+    check_room(data, lag[0], smoothing, reach)
+    data = at_least(data, lag[0] + reach)
+    if data.arrays[0].ndim == 2:
+        width = window * per_channel * data.arrays[0].shape[1]
+        # Features are kept whole, while plain channels are kept as their whitened directions.
+        width = width if smoothing > 1 else min(width, MOST_DIRECTIONS)
+        data = excerpt(data, min(MOST_ROWS, MOST_CELLS // width), lag[1] + reach)
+    return data, Pairs.of(data, lag, reach)
+
+
+def check_room(data: Recordings, lag: int, smoothing: int, reach: int) -> None:
+    if max(data.lengths) < lag + reach:
+        raise InputError(
+            f"A smoothing of {smoothing} rows at lag {lag} takes {lag + reach} unbroken rows "
+            f"for one pair, but the longest recording has {max(data.lengths)}. Lower smoothing, "
+            "or give longer recordings."
+        )
+
+
+def multiscale_rows(data: Recordings, shortest: int) -> Recordings:
+    """The rows that the multiscale solver works on: those that have weight, or an excerpt of them.
+    ``shortest`` is the length of a pair of its narrowest windows."""
+    if (weights := row_weights(data)) is not None and not weights.all():
+        data = cut_at(data, np.flatnonzero(np.diff(weights > 0)) + 1)
+        kept = np.flatnonzero(weights[starts(data)[:-1]]).tolist()
+        data = stretches(data, [(at, slice(None)) for at in kept])
+    width = data.arrays[0].shape[1]
+    # A few channels may each become many bands.
+    return excerpt(
+        data, min(MOST_ROWS // 2, MOST_CELLS // max(width, min(8 * width, 512))), max(256, shortest)
+    )
+
+
+def held_out_blocks(data: Recordings, reach: int, shortest: int) -> np.ndarray:
+    """Evenly spaced, each as its first row and the row after its last. They are several times as
+    long as a window's ``reach``, if the data allows."""
+    count, total = n_rows(data), round(HELD_OUT_SHARE * n_rows(data))
+    n_blocks = int(np.clip(total // (4 * max(reach, shortest)), 1, HELD_OUT_BLOCKS))
+    size = min(max(total // n_blocks, 2 * shortest), count // 2)
+    stops = count * np.arange(1, n_blocks + 1) // n_blocks
+    return np.column_stack([stops - size, stops])
+
+
+def excerpt(data: Recordings, most: int, reach: int) -> Recordings:
+    """About ``most`` rows, in evenly spaced blocks. No more would be drawn in a usual fit, and so
+    neither its memory nor the cost of a step grows with the data."""
+    edges, size = starts(data), max(most // EXCERPT_BLOCKS, 16 * reach)
+    if edges[-1] <= max(most, size):
+        return data
+    spans = []
+    for first in np.linspace(0, edges[-1] - size, max(1, most // size)).astype(int):
+        for home in range(*np.searchsorted(edges, [first + 1, first + size]) - [1, 0]):
+            own = first - edges[home]
+            spans.append((home, slice(max(0, own), own + size)))
+    found = at_least(stretches(data, spans), reach)
+    return found if found.arrays else data
+
+
+def given_pairs(first: Recording, second: Recording, gaps: bool) -> tuple[list[Recording], Pairs]:
+    if len(first) != len(second):
+        raise InputError(
+            f"X has {len(first)} rows and X_tilde has {len(second)}. Row i of one must belong "
+            "with row i of the other."
+        )
+    if gaps and not (whole := missing.complete_rows(first) & missing.complete_rows(second)).all():
+        if not whole.any():
+            raise InputError("Every pair has a missing value. Leave out the channels with most.")
+        first, second = first[whole], second[whole]
+    return [first, second], Pairs.given(len(first))
+
+
+def check_enough(pairs: Pairs) -> None:
+    if pairs.weights is not None:
+        _check_weighted(pairs.weights)
+    n_training = len(pairs.split(HELD_OUT_SHARE)[0])
+    if len(pairs) < FEWEST_PAIRS or n_training < FEWEST_PAIRS // 2:
+        raise InputError(
+            f"The data is too short: it has {len(pairs)} pairs, and {n_training} to train on once "
+            "some are held out. Record for longer, or lower lag, window and smoothing."
+        )
+    if len(pairs) < FEW_PAIRS:
+        warn(f"Only {len(pairs)} pairs are in the data, so the factors may be due to chance.")
+    if pairs.ordered and pairs.shortest_lag < pairs.window:
+        warn(
+            f"At lag {pairs.shortest_lag}, a pair's two windows of {pairs.window} rows overlap, so "
+            f"even noise will look slow and score well. Use a lag of at least {pairs.window}."
+        )
+
+
+def _check_weighted(weights: np.ndarray) -> None:
+    if len(weights) < FEWEST_PAIRS:
+        raise InputError(
+            f"Only {len(weights)} pairs are clear of rows of weight 0. A pair takes unbroken rows, "
+            "so give zeros only to whole stretches of time."
+        )
+    worth = weights.sum() ** 2 / np.square(weights).sum()  # Kish's effective sample size
+    if worth < FEW_PAIRS <= len(weights):
+        warn(
+            f"The weights are so uneven that the {len(weights)} pairs are worth about {worth:.0f}, "
+            "so the factors may be due to chance. Leave out the start of a biased run, or cap them."
+        )

@@ -1,0 +1,244 @@
+"""The multiscale solver: a contrastive loss between each moment's past and its future.
+
+One drifting channel tells two moments apart perfectly, so a contrastive loss alone is content with
+it. Three things work against that: channels and time scales are dropped at random; negatives come
+from nearby in time, where a drift has hardly moved; and a decoder must rebuild the inputs.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unbraid import _ranks
+from unbraid.data import Batch
+from unbraid.ica import pairing
+from unbraid.ica.critic import Critic, within_groups
+from unbraid.ica.embedding import MultiscaleEmbedding
+from unbraid.ica.encoders import Architecture, choose_architecture, traits_of
+from unbraid.ica.smoothed import fit_smoothed
+from unbraid.ica.solvers.multiscale.batches import (
+    Corruption,
+    Table,
+    batches_nearby_in_time,
+    table_of,
+)
+from unbraid.ica.solvers.multiscale.plan import Plan, Planner, fit_multiscale
+from unbraid.ica.solvers.objective import Objective
+from unbraid.ica.solvers.problem import Problem, Solution
+from unbraid.ica.solvers.session import Session, new_generator, power_of_two, set_linear_path
+from unbraid.losses import DeltaLoss
+from unbraid.losses._module import learned_contrast
+from unbraid.losses._steadying import STEADY
+from unbraid.nn import FastEncoder
+from unbraid.preprocessing import Scaling
+from unbraid.stats import moments
+from unbraid.stats.noisy_axes import NoisyAxes
+from unbraid.stats.time_scales import long_steps
+from unbraid.training import Decayed, Soap, Stage, Trainer, private_torch_seed
+
+
+class _Rebuilding(NamedTuple):
+    decoder: nn.Module
+    targets: Tensor  # for each line of the table
+
+
+@dataclass(frozen=True)
+class MultiscaleSolver:
+    """docs/background/method.md gives the reasons. The constants were chosen on the benchmark's
+    tuning recordings and the lifelike worlds, and `benchmarks/ablation.py` varies them."""
+
+    name: ClassVar[str] = "multiscale"
+
+    planner: Planner = field(default_factory=Planner)
+    steps: int = 700  # for up to six factors
+    polish_share: float = 0.15  # of the steps, under the chosen loss and each axis's own beta
+    learning_rates: tuple[float, float] = 2e-2, 3e-3  # for the subspace, and for the polish
+    weight_decay: float = 0.1
+    # Of the nonlinear path's last layer. A network loses to PCA by bending where later rows will
+    # not follow, so it stays near a linear map unless the data insist.
+    decay_of_bends: float = 3.0
+    channel_dropout: float = 0.125
+    block_dropout: float = 0.2
+    noise: float = 0.3  # in deviations of a channel
+    groups: int = 4  # in a batch, each with its own negatives
+    stretch: float = 0.2  # the share of the time that a group comes from
+    # More keeps the factors on the strongest signals, and less lets them follow weak, slow ones.
+    decoder_weight: float = 1.5
+    rebuilt_directions: int = 24
+    axes: NoisyAxes = field(default_factory=NoisyAxes)
+
+    def solve(self, problem: Problem, budget: int | None) -> Solution:
+        settings, (side,), plan, context = (
+            problem.settings,
+            problem.sides,
+            problem.plan,
+            problem.context,
+        )
+        assert plan is not None
+        assert isinstance(side.steps.scaling, Scaling)
+        count, shortest = settings.n_components, settings.rows_of_a_pair
+        data = pairing.multiscale_rows(problem.recordings, shortest)
+        channels, multiscale = _ranks.from_first_rank(
+            fit_multiscale(plan, data, side.steps.scaling)
+        )
+        blocks = pairing.held_out_blocks(data, multiscale.margin, shortest)
+        table = table_of(channels, multiscale, data, plan.gap, blocks, context)
+
+        batch_size = settings.batch_size or power_of_two(len(problem.pairs) / 8, 256)
+        objective = Objective(
+            [table.inputs], (table.training, table.held_out), batch_size, context.rng
+        )
+        steps = budget or round(self.steps * max(1, count / 6) ** 0.5)
+        trainer, generator = (
+            Trainer(steps, context.callbacks, objective),
+            new_generator(context.rng),
+        )
+        session = Session(
+            settings, objective, trainer, generator, max(100, steps // 3), steps // 25
+        )
+        architecture = self._architecture(settings.preset, table.inputs.width, count)
+        with (
+            nullcontext()
+            if settings.preset
+            else private_torch_seed(generator.initial_seed(), context.device)
+        ):
+            critic = self._train(session, table, architecture, multiscale.shape)
+
+        width = _ranks.from_first_rank(_heaviest_width(objective, critic, plan))
+        smoothed = fit_smoothed(data, side.steps.scaling, plan.kind, width)
+        embedding = MultiscaleEmbedding(
+            [smoothed],
+            [architecture],
+            critic,
+            np.zeros(count),
+            np.eye(count),
+            channels,
+            multiscale,
+            plan.gap,
+            shortest,
+            blocks,
+        )
+        return session.solution(embedding, data, self.weight_decay, settings.preset == "linear")
+
+    def _architecture(self, preset: str | None, n_inputs: int, count: int) -> Architecture:
+        """Ours is shallower than for clean data, which it has to unmix exactly."""
+        chosen = choose_architecture(preset, [n_inputs], count)
+        return chosen | {"hidden": max(64, 4 * count), "depth": 2} if preset == "fast" else chosen
+
+    def _train(
+        self, session: Session, table: Table, architecture: Architecture, shape: tuple[int, int]
+    ) -> Critic:
+        objective, count, traits = (
+            session.objective,
+            session.settings.n_components,
+            traits_of(architecture),
+        )
+        (encoder,) = session.encoders([architecture])
+        rows = objective.sample.first[:: -(-len(objective.sample.first) // 4096)]
+        lines = table.inputs(rows).cpu().numpy()
+        axes = moments.leading_axes(lines - lines.mean(0), max(self.rebuilt_directions, count))
+        variances, directions = _ranks.from_first_rank(axes)
+        if traits.has_linear_path and len(variances) >= count:  # it starts as PCA
+            set_linear_path(encoder, moments.whitened_axes(variances, directions, 1e-4))
+        # Partly whitened, or the one direction in which all channels rise would be all that counts.
+        white = moments.whitened_axes(variances, directions, 1.0)
+        white /= np.sqrt(np.square(white).sum(0) @ variances + 1e-12)
+        decoder = FastEncoder(count, len(variances), 32, 64, 1, session.generator).to(
+            objective.device
+        )
+        rebuilding = _Rebuilding(
+            decoder, table.inputs.stored @ table.inputs.stored.new_tensor(white)
+        )
+
+        # InfoNCE at beta = 2 is the same after any rotation, so it has no minima with wrong axes.
+        plain = DeltaLoss(count, beta=2.0, offsets="none", learn_scale=True)
+        critic = Critic([encoder], plain, window=1).to(objective.device)
+        steps = session.trainer.total - session.tuning_steps
+        polishing, slowdown = (
+            int(self.polish_share * steps),
+            1 if traits.has_linear_path else traits.slowdown,
+        )
+        for name, length, rate in zip(
+            ("subspace", "polish"), (steps - polishing, polishing), self.learning_rates, strict=True
+        ):
+            # No early stopping, since held-out bits would reward following a drift.
+            stage = Stage(
+                name,
+                length,
+                slowdown * rate,
+                session.check_every,
+                self.weight_decay,
+                30,
+                0.7,
+                math.inf,
+            )
+            both = nn.ModuleList([critic, decoder])
+            bends = [encoder.get_parameter("last.weight")] if traits.starts_linear else []
+            optimiser = Decayed(Soap(both.parameters(), rotate=False), bends, self.decay_of_bends)
+            losses = self._losses(objective, critic, rebuilding, shape)
+            session.trainer.run(stage, both, optimiser, losses, partial(objective.evaluate, critic))
+            self._turn(session, table, critic)
+        session.tune_criterion(critic, "polish", is_last=True)
+        return critic
+
+    def _losses(
+        self, objective: Objective, critic: Critic, rebuilding: _Rebuilding, shape: tuple[int, int]
+    ) -> Iterator[Tensor]:
+        total = min(objective.batch_size, len(objective.training))
+        n_groups = self.groups if total >= 16 * self.groups else 1
+        size, (inputs,), encoder = total // n_groups, objective.sides, critic.train().encoders[0]
+        dropouts, noise = (
+            (self.block_dropout, self.channel_dropout),
+            self.noise * (2 / shape[0]) ** 0.5,
+        )
+        corrupt = Corruption((2 * n_groups * size, *shape), dropouts, noise, objective)
+        equation, places = STEADY[critic.criterion.loss], np.arange(2 * n_groups * size)
+
+        def loss_of(batch: Batch) -> Tensor:
+            rows = np.concatenate(batch)
+            lines = corrupt(inputs(rows))
+            codes = _ranks.in_shares(lambda own: encoder(lines[own[0] : own[-1] + 1]), places)
+            delta = learned_contrast(critic.criterion, *critic.head(0)(codes).chunk(2))
+            delta = delta._replace(on_all_ranks=_ranks.are_together())
+            errors = (rebuilding.decoder(codes) - rebuilding.targets[rows]).view(
+                2 * n_groups, size, -1
+            )
+            # The decoder need not rebuild what stays the same throughout a stretch.
+            error = (errors - errors.mean(1, keepdim=True)).square().sum() / len(rows)
+            return equation(within_groups(delta, n_groups)) + self.decoder_weight * error
+
+        return map(loss_of, batches_nearby_in_time(objective, n_groups, size, self.stretch))
+
+    def _turn(self, session: Session, table: Table, critic: Critic) -> None:
+        """Rotate the embedding onto its axes, and give it the chosen loss."""
+        objective, count = session.objective, int(table.starts[-1])
+        if not critic.box:  # nothing linear passes a sigmoid
+            places = np.arange(count)
+            factors = np.mean(objective.halves(critic, Batch(places, count + places)), 0)
+            rows, lag = long_steps(factors, table.starts, objective.sample.first)
+            first, second = (
+                (factors[rows], factors[rows + lag]) if len(rows) > 1 else objective.halves(critic)
+            )
+            turn = self.axes(first, second, int(objective.rng.integers(2**31)))
+            critic.follow_with(first.mean(0), _ranks.from_first_rank(turn))
+        session.choose_exponents(critic)
+
+
+@torch.no_grad()
+def _heaviest_width(objective: Objective, critic: Critic, plan: Plan) -> int:
+    """The middle width of the block without which the factors change most."""
+    lines, changes = objective.sides[0](objective.seen.first[::4]), []
+    n_blocks, whole = plan.windows[-1].block + 1, critic.eval()(lines, 0)
+    for block in range(n_blocks):
+        without = lines.clone()
+        without.view(len(lines), n_blocks, -1)[:, block] = 0
+        changes.append(float((critic(without, 0) - whole).square().sum()))
+    widths = [one.width for one in plan.windows if one.block == np.argmax(changes)]
+    return widths[len(widths) // 2]
