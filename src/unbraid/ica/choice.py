@@ -34,16 +34,24 @@ class Measures(NamedTuple):
     def is_clean(self) -> bool:
         return abs(self.noise) < 0.05
 
+    @property
+    def is_random_walk(self) -> bool:
+        """As the paper assumes."""
+        return self.is_clean and self.inertia < 0.25 and not self.in_power
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether the channels are all but a function of the factors, and clearly no linear one."""
+        return 1 - self.nonlinear < min(0.1, (1 - self.linear) / 2 - 0.001)
+
 
 def choose(found: Measures) -> str:
     """The thresholds were chosen on planted factors and on the benchmark's tuning recordings."""
     if not found.has_memory:
         return "linear"
-    if found.is_clean and found.inertia < 0.2:  # a random walk, as the paper assumes
-        return "exact"
     if found.in_power:
         return "multiscale"
-    if found.is_clean and found.recurs and found.nonlinear > 0.9:
+    if found.is_random_walk or (found.is_clean and found.recurs and found.is_curved):
         return "exact"
     return "linear" if found.linear > 0.98 and found.slowest > 0.9 else "multiscale"
 

@@ -19,12 +19,11 @@ from unbraid.ica.frames.inputs import FAST_PIXELS
 from unbraid.ica.model import FittedModel, Training
 from unbraid.ica.order import rows_that_show_order
 from unbraid.ica.settings import Settings
-from unbraid.ica.smoothed import check_counts, fit_smoothed
+from unbraid.ica.smoothed import check_counts
 from unbraid.ica.solvers import Solvers
 from unbraid.ica.solvers.problem import THE_DATA, Context, Problem, Side, Solution, whitened
 from unbraid.ica.uses.decoder import Decoder
 from unbraid.preprocessing import FrameScaling, Preprocessing, Scaling
-from unbraid.preprocessing.chain import THUMBNAIL_PIXELS
 from unbraid.preprocessing.frames import shrink_to
 from unbraid.stats.rings import find_rings
 from unbraid.stats.time_scales import Autocorrelation
@@ -51,7 +50,7 @@ def fit_in_time(
     problem = problem._replace(
         plan=from_first_rank(solvers.multiscale.planner.plan(settings, rows, channels))
     )
-    problem = problem if settings.n_components else _counted(problem)
+    problem = _counted(problem, solvers)
     measures = from_first_rank(measure(problem))
     name = _as_allowed(choose(measures), settings)
     assert problem.plan is not None
@@ -79,7 +78,7 @@ def fit_pairs(
 
 def _fit_as_given(problem: Problem, solvers: Solvers, lag: tuple[int, int]) -> FittedModel:
     """For explicit pairs, frames, and encoders that expect the rows as they are."""
-    problem = problem if problem.settings.n_components else _counted(problem)
+    problem = _counted(problem, solvers)
     name = _as_allowed("exact", problem.settings)
     solution = getattr(solvers, name).solve(problem, problem.settings.max_steps)
     return _finished(problem, solution, solvers, lag, name, None)
@@ -114,31 +113,11 @@ def _sides(settings: Settings, named: dict[str, Recordings], pairs: Pairs) -> li
     return sides
 
 
-def _counted(problem: Problem) -> Problem:
-    """With the number of factors filled in. The fit is then the same as if that had been given."""
-    settings, sides, pairs, plan = (
-        problem.settings,
-        list(problem.sides),
-        problem.pairs,
-        problem.plan,
-    )
-    for at, (name, data, steps) in enumerate(sides):
-        if isinstance(steps.scaling, FrameScaling):
-            thumbnails = FrameScaling.fit(
-                data, shrink_to(data.arrays[0].shape[1:], THUMBNAIL_PIXELS)
-            )
-            sides[at] = Side(name, data, replace(steps, scaling=thumbnails))
-    is_clean = True
-    if plan is not None:
-        found = measure(problem._replace(settings=replace(settings, n_components=1)))
-        is_clean = found.is_clean and not settings.asks_for_filters and not found.in_power
-        (name, data, steps), width = sides[0], plan.best_width
-        if not is_clean and (width > 1 or plan.kind != "levels") and found.has_memory:
-            assert isinstance(steps.scaling, Scaling)
-            steps = fit_smoothed(data, steps.scaling, plan.kind, width)
-            data, pairs = pairing.pairs_in_time(data, (width, width), 1, width, steps.per_channel)
-            sides = [Side(name, steps.features(data), steps)]
-    count = from_first_rank(count_factors(sides, pairs, is_clean))
+def _counted(problem: Problem, solvers: Solvers) -> Problem:
+    """With the number of factors filled in."""
+    if (settings := problem.settings).n_components:
+        return problem
+    count = count_factors(problem, solvers.exact)
     betas = settings.betas and settings.betas * count
     return problem._replace(settings=replace(settings, n_components=count, betas=betas))
 

@@ -80,8 +80,9 @@ def held_out_blocks(data: Recordings, reach: int, shortest: int) -> np.ndarray:
     count, total = n_rows(data), round(HELD_OUT_SHARE * n_rows(data))
     n_blocks = int(np.clip(total // (4 * max(reach, shortest)), 1, HELD_OUT_BLOCKS))
     size = min(max(total // n_blocks, 2 * shortest), count // 2)
-    stops = count * np.arange(1, n_blocks + 1) // n_blocks
-    return np.column_stack([stops - size, stops])
+    # None is at the end, for the latest rows are the most like those still to come.
+    firsts = count * (2 * np.arange(n_blocks) + 1) // (2 * n_blocks) - size // 2
+    return np.column_stack([firsts, firsts + size])
 
 
 def excerpt(data: Recordings, most: int, reach: int) -> Recordings:

@@ -43,7 +43,7 @@ class Multiscale(Step):
     table: np.ndarray  # a `Window` in each line, in the order of their blocks
     is_counts: int  # whether levels are counts, of which the square root is taken
     floor: np.ndarray  # (bands, channels): added to a power before its logarithm, for silence
-    centre: np.ndarray  # (windows, channels): taken from each window, which is then
+    centre: np.ndarray  # (windows, channels): taken from a power or a count, and each window is
     scale: np.ndarray  # multiplied by this
 
     def __post_init__(self) -> None:
@@ -84,24 +84,25 @@ class Multiscale(Step):
         channel, which is 1 for the rows that exist. Elsewhere both are 0, and a window is the mean
         of the rows that it has.
         """
-        series = [_Means(values, present)]
-        series += [_Means(*one) for one in band_powers(values, present, len(self.floor))]
+        series = [_Sums(values.clamp(min=0) if self.is_counts else values, present)]
+        series += [_Sums(*one) for one in band_powers(values, present, len(self.floor))]
+        floor, centre, scale = (
+            values.new_tensor(one[:, channels]) for one in (self.floor, self.centre, self.scale)
+        )
         past: dict[int, Tensor] = {}
         future: dict[int, Tensor] = {}
         for at, (block, band, width, delay) in enumerate(self.windows):
-            means, share = series[band + 1].over(width)
-            centre, scale = (
-                values.new_tensor(one[at, channels]) for one in (self.centre, self.scale)
-            )
+            sums, counts = series[band + 1].over(width)
             if band != LEVEL:
                 # The logarithm of a few squares is far noisier than their number suggests.
-                logs = (means + values.new_tensor(self.floor[band, channels])).log()
-                feature = (logs - centre).mul_(scale).mul_(share.sqrt())
+                logs = (sums / counts.clamp(min=1)).add_(floor[band]).log()
+                feature = (logs - centre[at]).mul_((counts / width).sqrt())
             elif self.is_counts:
                 # With Anscombe's 3/8, Poisson noise has about the same size at every rate.
-                feature = (means.mul_(width).add_(3 / 8).clamp(min=0).sqrt() - centre).mul_(scale)
+                feature = (sums * (width / counts.clamp(min=1))).add_(3 / 8).sqrt_() - centre[at]
             else:
-                feature = means.sub_(centre).mul_(scale)
+                feature = sums / counts.clamp(min=1)
+            feature.mul_(scale[at])
             near, far = self.margin + 1 - delay - self.windows[at].span, self.margin + delay
             for view, start, stop in ((past, near, far), (future, far, near)):
                 rows = feature[start : -stop or None]
@@ -124,21 +125,17 @@ def band_powers(values: Tensor, present: Tensor, count: int) -> Iterator[tuple[T
         yield detail.square() * present, present
 
 
-class _Means:
-    """Running means, from sums of 1, 2, 4 and so on. Unlike one sum that is carried along, these
+class _Sums:
+    """Running sums, from sums of 1, 2, 4 and so on. Unlike one sum that is carried along, these
     let no rounding error outlast its window, and do not depend on where the rows were cut."""
 
     def __init__(self, values: Tensor, present: Tensor) -> None:
         self._known: dict[int, Sequence[Tensor]] = {1: (values, present)}
 
-    def over(self, width: int) -> tuple[Tensor, Tensor]:
-        """The mean of each ``width`` consecutive rows, and the share of them that is present."""
-        sums, counts = self._sums(width)
-        return sums / counts.clamp(min=1), counts / width
-
-    def _sums(self, width: int) -> Sequence[Tensor]:
+    def over(self, width: int) -> Sequence[Tensor]:
+        """The sum of each ``width`` consecutive rows, and how many of them are present."""
         if width not in self._known:
             later = 2 ** ((width - 1).bit_length() - 1)
-            parts = zip(self._sums(width - later), self._sums(later), strict=True)
+            parts = zip(self.over(width - later), self.over(later), strict=True)
             self._known[width] = [head[:-later] + tail[width - later :] for head, tail in parts]
         return self._known[width]

@@ -15,7 +15,7 @@ from unbraid.preprocessing.multiscale import Multiscale
 from unbraid.preprocessing.scaling import Scaling
 
 Result = TypeVar("Result")
-_PIECE_CELLS, _CACHED_CELLS, _PIECES_AT_ONCE = 2**21, 2**16, 16
+_PIECE_CELLS, _CACHED_CELLS, _PIECES_AT_ONCE = 2**21, 2**18, 16
 
 
 def map_views(
@@ -33,7 +33,9 @@ def map_views(
     """
     margin, (n_blocks, width), edges = multiscale.margin, multiscale.shape, starts(data)
     places = edges + margin * np.arange(len(edges))  # where each recording begins when so laid out
-    height = max(_PIECE_CELLS // (n_blocks * width + 64), 4 * margin, 1)
+    usual = _PIECE_CELLS // (n_blocks * width + 64) + 1
+    # The margins are filtered with each piece, so it should be several times as long.
+    height = int(np.clip(8 * margin, usual, max(4 * usual, margin)))
 
     def piece(first: int, stop: int) -> Result:
         homes = np.searchsorted(edges, np.arange(first, stop), side="right") - 1

@@ -91,6 +91,12 @@ def find_axes(first: np.ndarray, second: np.ndarray, box: bool, seed: int) -> np
     return axes / (first @ axes).std(0).clip(min=1e-12)
 
 
+def gain_of_turning(first: np.ndarray, second: np.ndarray) -> float:
+    """The nats a pair by which the steps are likelier along the best axes than the present ones."""
+    likelihood, axes = _by_shape(first - second, seed=0)
+    return likelihood(axes) - likelihood(np.eye(len(axes)))
+
+
 def step_dependence(first: np.ndarray, second: np.ndarray) -> float:
     """The mean rank correlation between the sizes of steps, on the axes that suit them best."""
     steps, width = first - second, first.shape[1]

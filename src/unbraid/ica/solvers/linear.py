@@ -62,7 +62,7 @@ class Linear:
         else:
             turn = axes.find_axes(first, second, box=False, seed=seed)
         critic.follow_with(first.mean(0), from_first_rank(turn))
-        session.choose_exponents(critic)
+        session.choose_exponents(critic, settings.loss)
         session.tune_criterion(critic, "axes", is_last=True)
         chains = [side.steps for side in sides]
         embedding = Embedding(chains, architectures, critic, np.zeros(count), np.eye(count))

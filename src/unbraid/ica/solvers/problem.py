@@ -70,11 +70,7 @@ class Solution(NamedTuple):
 def whitened(side: Side, settings: Settings) -> Side:
     """The side with a whitening, if its encoder takes one: a user's expects their channels, and a
     network for frames their pixels. It is an error if its rank is below the number of factors."""
-    scaling = side.steps.scaling
-    if isinstance(scaling, FrameScaling) and settings.preset != "linear":
-        steps, rank = side.steps, settings.n_components * int(scaling.deviation.any())
-    else:
-        steps, rank = from_first_rank(side.steps.whitened(side.data, max(1, settings.n_components)))
+    scaling, (steps, rank) = side.steps.scaling, _whitened_steps(side, settings)
     if rank == 0:
         is_film = isinstance(scaling, FrameScaling)
         cause = "its frames are all the same" if is_film else "it has rank 0. Give other channels"
@@ -86,6 +82,18 @@ def whitened(side: Side, settings: Settings) -> Side:
             f"at most that many, or use more channels or a longer window.{_of_precision(side)}"
         )
     return side._replace(steps=steps if settings.preset else replace(steps, maps=()))
+
+
+def rank_of(side: Side, settings: Settings) -> int:
+    return _whitened_steps(side, settings)[1]
+
+
+def _whitened_steps(side: Side, settings: Settings) -> tuple[Preprocessing, int]:
+    """The number of pixels stands for the rank of frames that are not whitened."""
+    scaling, count = side.steps.scaling, settings.n_components
+    if isinstance(scaling, FrameScaling) and settings.preset != "linear":
+        return side.steps, max(len(scaling.mean), count) if scaling.deviation.any() else 0
+    return from_first_rank(side.steps.whitened(side.data, count))
 
 
 def _of_precision(side: Side) -> str:

@@ -80,15 +80,15 @@ class Session(Generic[Kind]):
             generator=self.generator,
         ).to(self.objective.device)
 
-    def choose_exponents(self, critic: Critic) -> None:
-        """Give the critic the chosen loss, with the likeliest exponent for each of its axes."""
+    def choose_exponents(self, critic: Critic, loss: str) -> None:
+        """Give the critic this loss, with the likeliest exponent for each of its axes."""
         critic.set_box(self.settings.box)
         copy_from_first_rank(critic)
         halves = self.objective.halves(critic)
         betas = axes.likeliest_betas(axes.inner_steps(*halves))
         if self.settings.betas is not None:  # the lowest goes to the axis with the sparsest steps
             betas[np.argsort(betas, kind="stable")] = sorted(self.settings.betas)
-        self.restart_criterion(critic, self.settings.loss, from_first_rank(betas), halves)
+        self.restart_criterion(critic, loss, from_first_rank(betas), halves)
 
     @torch.no_grad()
     def restart_criterion(

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 from torch import nn
 
+from unbraid._ranks import from_first_rank
 from unbraid.data import Batch
 from unbraid.ica.critic import Critic
 from unbraid.ica.embedding import Embedding
@@ -42,8 +43,17 @@ class Exact:
     # Bits that a network which overfits must gain on the linear solution, for it was picked as the
     # best of many looks at the same held-out pairs.
     worth_a_network: float = 0.15
+    survey_share: float = 0.25  # of the steps, for a `survey`
     axes_share: float = 0.15  # of the steps that are left after the subspace
     cool_down: float = 0.8  # of the polish
+    # A few pairs make up most of SCL's gradient. So it takes over only for the polish, after this
+    # share of InfoNCE, and at this share of the learning rate.
+    late_losses: tuple[str, ...] = ("scl",)
+    late_axes_share: float = 0.5
+    late_slowdown: float = 0.15
+    # Nats an axis by which other axes must suit the steps better for a last turn. A wrong exponent
+    # can hold two axes at an angle, which shows only once the embedding is accurate.
+    worth_a_turn: float = axes.CLEAR_SHAPE
     optimiser: Callable[[Iterator[nn.Parameter]], Optimiser] = Soap
     find_axes: Callable[[np.ndarray, np.ndarray, bool, int], np.ndarray] = axes.find_axes
     close_pairs: ClosePairs = field(default_factory=ClosePairs)
@@ -89,6 +99,17 @@ class Exact:
         chains, centre = [side.steps for side in sides], np.zeros(settings.n_components)
         embedding = Embedding(chains, architectures, critic, centre, self._readout(session, critic))
         return session.solution(embedding, sides[0].data, decay, is_linear and not straightened)
+
+    def survey(self, problem: Problem, budget: int | None) -> Solution:
+        """A brief fit that spends nearly all of its steps on the subspace, to count factors in."""
+        return replace(
+            self,
+            steps=int(self.survey_share * self.steps),
+            steps_on_frames=int(self.survey_share * self.steps_on_frames),
+            subspace=replace(self.subspace, share=0.9),
+            straighten=replace(self.straighten, fewest_factors=math.inf),
+            likelihood=replace(self.likelihood, fewest_factors=math.inf),
+        ).solve(problem, budget and max(1, int(2 * self.survey_share * budget)))
 
     def _objective(self, problem: Problem) -> ExactObjective:
         """Many factors need many negatives, but with few, a large batch only overfits."""
@@ -152,32 +173,46 @@ class Exact:
             may_be_linear = _starts_linear(architectures) and not settings.box
             if may_be_linear and kept.bits - first.bits < self.worth_a_network:
                 critic.load_state_dict(start)
-                self._turn(session, critic)
+                self._turn(session, critic, settings.loss)
                 return 0.0, True
             useful = max(kept.step - first.step, 2 * session.check_every)
             end = min(end, trainer.step + 4 * useful + 3 * tuning)
 
-        self._turn(session, critic)
+        is_late = settings.loss in self.late_losses
+        self._turn(session, critic, "infonce" if is_late else settings.loss)
         session.tune_criterion(critic, "axes")
-        steps = int(self.axes_share * (end - trainer.step - 2 * tuning))
-        train(session, critic, replace(schedule, name="axes", steps=steps))
+        share, cool_down = (
+            (self.late_axes_share, self.cool_down) if is_late else (self.axes_share, 0)
+        )
+        steps = int(share * (end - trainer.step - 2 * tuning))
+        train(session, critic, replace(schedule, name="axes", steps=steps, cool_down=cool_down))
 
         left = end - trainer.step
         if likelihood_steps and self.likelihood.polish(session, critic, likelihood_steps):
-            self._turn(session, critic, self.likelihood.sample_for_ica(session))
+            self._turn(session, critic, settings.loss, self.likelihood.sample_for_ica(session))
         else:
             self._polish(session, critic, schedule, left - 2 * tuning)
         return schedule.weight_decay, False
 
     def _polish(self, session: ExactSession, critic: Critic, schedule: Stage, steps: int) -> None:
         """The subspace has improved since the axes and exponents were chosen, so choose again."""
-        self._turn(session, critic)
+        objective, loss = session.objective, session.settings.loss
+        self._turn(session, critic, loss)
         session.tune_criterion(critic, "polish")
+        rate = schedule.learning_rate * (self.late_slowdown if loss in self.late_losses else 1)
         stage = replace(schedule, name="polish", steps=steps, cool_down=self.cool_down)
-        train(session, critic, replace(stage, patience=math.inf))
+        train(session, critic, replace(stage, learning_rate=rate, patience=math.inf))
+        # SCL blurs the steps. Those of real video are not independent, and a late turn would blend
+        # the positions that the keypoints have kept apart.
+        if not (loss in self.late_losses or critic.box or objective.has_frames):
+            gain = from_first_rank(axes.gain_of_turning(*objective.halves(critic)))
+            if gain > self.worth_a_turn * max(2, session.settings.n_components / 5):
+                self._turn(session, critic, loss)
 
-    def _turn(self, session: ExactSession, critic: Critic, pairs: Batch | None = None) -> None:
-        """Rotate the embedding onto its axes by ICA of the steps, and give it the chosen loss."""
+    def _turn(
+        self, session: ExactSession, critic: Critic, loss: str, pairs: Batch | None = None
+    ) -> None:
+        """Rotate the embedding onto its axes by ICA of the steps, and give it this loss."""
         objective = session.objective
         if not critic.box:  # nothing linear passes a sigmoid
             first, second = (
@@ -189,7 +224,7 @@ class Exact:
             else:
                 turn = self.find_axes(first, second, session.settings.box, seed)
             critic.follow_with(first.mean(0), turn)
-        session.choose_exponents(critic)
+        session.choose_exponents(critic, loss)
 
     def _readout(self, session: ExactSession, critic: Critic) -> np.ndarray:
         """Axes with beta = 2 can rotate among themselves at no cost in loss, so set them once

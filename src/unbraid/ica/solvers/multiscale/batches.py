@@ -62,7 +62,7 @@ def table_of(
 
 
 class Corruption:
-    """Drops channels and whole blocks at random, and adds noise.
+    """Drops channels at random, from all blocks at once, and adds noise.
 
     Each batch takes a random stretch of draws that were made once, as drawing anew would take as
     long as the rest of a step.
@@ -71,33 +71,22 @@ class Corruption:
     _STARTS = 2**18
 
     def __init__(
-        self,
-        shape: tuple[int, int, int],
-        dropouts: tuple[float, float],
-        noise: float,
-        objective: Objective,
+        self, shape: tuple[int, int, int], dropout: float, noise: float, objective: Objective
     ) -> None:
-        """``shape`` is that of a batch: views, blocks and channels. ``dropouts`` has the share of
-        the blocks and of the channels."""
-        self._rng, generator = objective.rng, torch.Generator().manual_seed(0)
-        views, *sides = self._shape = shape
-
-        def mask(size: int, share: float) -> Tensor:
-            share = share if size > 1 else 0.0
-            draws = torch.rand(views * size + self._STARTS, generator=generator)
-            return ((draws >= share) / (1 - share)).to(objective.device)
-
-        self._of_blocks, self._of_channels = map(mask, sides, dropouts)
-        noises = torch.randn(int(np.prod(shape)) + self._STARTS, generator=generator)
-        self._noise = (noise * noises).to(objective.device)
+        """``shape`` is that of a batch: views, blocks and channels. A lone channel is not
+        dropped."""
+        self._shape, self._rng, generator = shape, objective.rng, torch.Generator().manual_seed(0)
+        dropout = dropout if shape[2] > 1 else 0.0
+        draws = torch.rand(shape[0] * shape[2] + self._STARTS, generator=generator)
+        self._mask = ((draws >= dropout) / (1 - dropout)).to(objective.device)
+        draws = torch.randn(int(np.prod(shape)) + self._STARTS, generator=generator)
+        self._noise = (noise * draws).to(objective.device)
 
     def __call__(self, lines: Tensor) -> Tensor:
         """In place."""
-        (views, blocks, channels), (a, b, c) = self._shape, self._rng.integers(self._STARTS, size=3)
-        each = lines.view(self._shape)
-        each.mul_(self._of_channels[a : a + views * channels].view(views, 1, channels))
-        each.mul_(self._of_blocks[b : b + views * blocks].view(views, blocks, 1))
-        return lines.add_(self._noise[c : c + lines.numel()].view(lines.shape))
+        (views, _, channels), (here, there) = self._shape, self._rng.integers(self._STARTS, size=2)
+        lines.view(self._shape).mul_(self._mask[here : here + views * channels].view(views, 1, -1))
+        return lines.add_(self._noise[there : there + lines.numel()].view(lines.shape))
 
 
 def batches_nearby_in_time(

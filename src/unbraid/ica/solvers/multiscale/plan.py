@@ -147,7 +147,7 @@ def fit_multiscale(plan: Plan, data: Recordings, channels: Scaling) -> tuple[Sca
     if plan.kind != "levels":
         rows = (
             Pairs.of(sample, (0, 0), 1)
-            .sample(_SAMPLE_CELLS // width + 1000, np.random.default_rng(0))
+            .sample(min(8192, _SAMPLE_CELLS // width + 1000), np.random.default_rng(0))
             .second
         )
         pasts = map_views(channels, plain, sample, lambda past, _: past, (rows, rows[:0]))

@@ -1,14 +1,14 @@
 """The multiscale solver: a contrastive loss between each moment's past and its future.
 
 One drifting channel tells two moments apart perfectly, so a contrastive loss alone is content with
-it. Three things work against that: channels and time scales are dropped at random; negatives come
+it. Three things work against that: channels are dropped at random; negatives come
 from nearby in time, where a drift has hardly moved; and a decoder must rebuild the inputs.
 """
 
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -57,20 +57,21 @@ class MultiscaleSolver:
     name: ClassVar[str] = "multiscale"
 
     planner: Planner = field(default_factory=Planner)
-    steps: int = 700  # for up to six factors
-    polish_share: float = 0.15  # of the steps, under the chosen loss and each axis's own beta
+    steps: int = 640  # for up to six factors
+    # Of the steps, under the loss, the exponents or the box that the arguments ask for. If they ask
+    # for none there is no polish, as training on under each axis's likeliest beta does worse.
+    polish_share: float = 0.2
     learning_rates: tuple[float, float] = 2e-2, 3e-3  # for the subspace, and for the polish
     weight_decay: float = 0.1
     # Of the nonlinear path's last layer. A network loses to PCA by bending where later rows will
     # not follow, so it stays near a linear map unless the data insist.
     decay_of_bends: float = 3.0
     channel_dropout: float = 0.125
-    block_dropout: float = 0.2
-    noise: float = 0.3  # in deviations of a channel
+    noise: float = 0.4  # in deviations of a channel
     groups: int = 4  # in a batch, each with its own negatives
     stretch: float = 0.2  # the share of the time that a group comes from
     # More keeps the factors on the strongest signals, and less lets them follow weak, slow ones.
-    decoder_weight: float = 1.5
+    decoder_weight: float = 1.0
     rebuilt_directions: int = 24
     axes: NoisyAxes = field(default_factory=NoisyAxes)
 
@@ -101,7 +102,7 @@ class MultiscaleSolver:
             new_generator(context.rng),
         )
         session = Session(
-            settings, objective, trainer, generator, max(100, steps // 3), steps // 25
+            settings, objective, trainer, generator, max(100, steps // 2), steps // 25
         )
         architecture = self._architecture(settings.preset, table.inputs.width, count)
         with (
@@ -135,58 +136,52 @@ class MultiscaleSolver:
     def _train(
         self, session: Session, table: Table, architecture: Architecture, shape: tuple[int, int]
     ) -> Critic:
-        objective, count, traits = (
-            session.objective,
-            session.settings.n_components,
-            traits_of(architecture),
-        )
-        (encoder,) = session.encoders([architecture])
-        rows = objective.sample.first[:: -(-len(objective.sample.first) // 4096)]
-        lines = table.inputs(rows).cpu().numpy()
+        settings, objective, traits = session.settings, session.objective, traits_of(architecture)
+        critic, rebuilding = self._start(session, table, architecture)
+        both = nn.ModuleList([critic, rebuilding.decoder])
+        bends = [critic.encoders[0].get_parameter("last.weight")] if traits.starts_linear else []
+
+        def train(name: str, steps: int, rate: float) -> None:
+            """Without early stopping, since held-out bits would reward following a drift."""
+            rate *= 1 if traits.has_linear_path else traits.slowdown
+            stage = Stage(name, steps, rate, session.check_every, self.weight_decay, warm_up=30)
+            session.trainer.run(
+                replace(stage, cool_down=0.7, tolerance=math.inf),
+                both,
+                Decayed(Soap(both.parameters(), rotate=False), bends, self.decay_of_bends),
+                self._losses(objective, critic, rebuilding, shape),
+                partial(objective.evaluate, critic),
+            )
+            self._turn(session, table, critic)
+
+        steps = session.trainer.total - session.tuning_steps
+        is_asked = settings.loss != "infonce" or settings.box or settings.betas is not None
+        polishing = int(self.polish_share * steps) if is_asked else 0
+        train("subspace", steps - polishing, self.learning_rates[0])
+        if polishing:
+            train("polish", polishing, self.learning_rates[1])
+        session.tune_criterion(critic, "polish" if polishing else "axes", is_last=True)
+        return critic
+
+    def _start(
+        self, session: Session, table: Table, architecture: Architecture
+    ) -> tuple[Critic, _Rebuilding]:
+        """The encoder begins as PCA, and the decoder's targets are the principal components."""
+        objective, count = session.objective, session.settings.n_components
+        (encoder,), rows = session.encoders([architecture]), objective.sample.first
+        lines = table.inputs(rows[:: -(-len(rows) // 4096)]).cpu().numpy()
         axes = moments.leading_axes(lines - lines.mean(0), max(self.rebuilt_directions, count))
         variances, directions = _ranks.from_first_rank(axes)
-        if traits.has_linear_path and len(variances) >= count:  # it starts as PCA
+        if traits_of(architecture).has_linear_path and len(variances) >= count:
             set_linear_path(encoder, moments.whitened_axes(variances, directions, 1e-4))
         # Partly whitened, or the one direction in which all channels rise would be all that counts.
         white = moments.whitened_axes(variances, directions, 1.0)
         white /= np.sqrt(np.square(white).sum(0) @ variances + 1e-12)
-        decoder = FastEncoder(count, len(variances), 32, 64, 1, session.generator).to(
-            objective.device
-        )
-        rebuilding = _Rebuilding(
-            decoder, table.inputs.stored @ table.inputs.stored.new_tensor(white)
-        )
-
+        targets = table.inputs.stored @ table.inputs.stored.new_tensor(white)
+        decoder = FastEncoder(count, len(variances), 32, 64, 1, session.generator)
         # InfoNCE at beta = 2 is the same after any rotation, so it has no minima with wrong axes.
-        plain = DeltaLoss(count, beta=2.0, offsets="none", learn_scale=True)
-        critic = Critic([encoder], plain, window=1).to(objective.device)
-        steps = session.trainer.total - session.tuning_steps
-        polishing, slowdown = (
-            int(self.polish_share * steps),
-            1 if traits.has_linear_path else traits.slowdown,
-        )
-        for name, length, rate in zip(
-            ("subspace", "polish"), (steps - polishing, polishing), self.learning_rates, strict=True
-        ):
-            # No early stopping, since held-out bits would reward following a drift.
-            stage = Stage(
-                name,
-                length,
-                slowdown * rate,
-                session.check_every,
-                self.weight_decay,
-                30,
-                0.7,
-                math.inf,
-            )
-            both = nn.ModuleList([critic, decoder])
-            bends = [encoder.get_parameter("last.weight")] if traits.starts_linear else []
-            optimiser = Decayed(Soap(both.parameters(), rotate=False), bends, self.decay_of_bends)
-            losses = self._losses(objective, critic, rebuilding, shape)
-            session.trainer.run(stage, both, optimiser, losses, partial(objective.evaluate, critic))
-            self._turn(session, table, critic)
-        session.tune_criterion(critic, "polish", is_last=True)
-        return critic
+        critic = Critic([encoder], DeltaLoss(count, beta=2.0, offsets="none", learn_scale=True), 1)
+        return critic.to(objective.device), _Rebuilding(decoder.to(objective.device), targets)
 
     def _losses(
         self, objective: Objective, critic: Critic, rebuilding: _Rebuilding, shape: tuple[int, int]
@@ -194,11 +189,8 @@ class MultiscaleSolver:
         total = min(objective.batch_size, len(objective.training))
         n_groups = self.groups if total >= 16 * self.groups else 1
         size, (inputs,), encoder = total // n_groups, objective.sides, critic.train().encoders[0]
-        dropouts, noise = (
-            (self.block_dropout, self.channel_dropout),
-            self.noise * (2 / shape[0]) ** 0.5,
-        )
-        corrupt = Corruption((2 * n_groups * size, *shape), dropouts, noise, objective)
+        noise = self.noise * (2 / shape[0]) ** 0.5  # the blocks have been scaled down as much
+        corrupt = Corruption((2 * n_groups * size, *shape), self.channel_dropout, noise, objective)
         equation, places = STEADY[critic.criterion.loss], np.arange(2 * n_groups * size)
 
         def loss_of(batch: Batch) -> Tensor:
@@ -228,7 +220,7 @@ class MultiscaleSolver:
             )
             turn = self.axes(first, second, int(objective.rng.integers(2**31)))
             critic.follow_with(first.mean(0), _ranks.from_first_rank(turn))
-        session.choose_exponents(critic)
+        session.choose_exponents(critic, session.settings.loss)
 
 
 @torch.no_grad()
