@@ -9,7 +9,7 @@ from filelock import FileLock
 from planted import lifelike, planted
 
 from unbraid import ContrastiveICA
-from unbraid.ica.uses import _decoder
+from unbraid.experiments.parts import solvers_with
 
 if not torch.cuda.is_available():  # Triton reads this when its kernels are defined
     os.environ["TRITON_INTERPRET"] = "1"
@@ -40,7 +40,7 @@ def fit_once(tmp_path_factory):
 @pytest.fixture
 def linear_decoder(monkeypatch):
     """For tests that rebuild no channels. Training the decoder takes a third of a short fit."""
-    monkeypatch.setattr(_decoder, "STEPS", 0)
+    monkeypatch.setattr(ContrastiveICA, "_solvers", solvers_with({"decoder_steps": 0}))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing
 from unbraid.datasets._lifelike import WORLDS
 from unbraid.datasets._walks import random_walk
+from unbraid.experiments.parts import solvers_with
 
 
 def planted(n_rows, n_factors, beta=1.0, sigma=0.05, n_channels=None, seed=0):
@@ -22,6 +23,16 @@ def lifelike(name, n_rows, seed=0):
 def quick(n_components=2, **options):
     """For tests of behaviour, where the quality of the factors does not matter."""
     return ContrastiveICA(n_components, **{"max_steps": 25, "random_state": 0} | options)
+
+
+def with_solvers(model, values):
+    """The estimator, with these constants in place of its solvers' own."""
+    model._solvers = solvers_with({"decoder_steps": model._solvers.decoder_steps} | values)
+    return model
+
+
+def chosen(model):
+    return model.candidates_.query("chosen")["method"].item()
 
 
 def small(n_channels=4, seed=0):

@@ -15,11 +15,11 @@ import pytest
 from interface import MODULES
 from stand_ins import write_examples
 from typer.testing import CliRunner
-from unbraid.ica.fit import budget
 
 import unbraid
 from unbraid.cli import demo
 from unbraid.cli.app import app
+from unbraid.experiments.parts import solvers_with
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -134,11 +134,19 @@ def test_the_pages_show_the_committed_results(name):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-@pytest.mark.usefixtures("linear_decoder", "blank_figures")
+@pytest.mark.usefixtures("blank_figures")
 def test_the_docs_examples_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
     """Python blocks and `unbraid` commands run as they are, but with fewer steps or none."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(budget, "FULL_STEPS", 50 if page.name == "README.md" else 500)
+    steps = 50 if page.name == "README.md" else 500
+    values = {
+        "exact.steps": steps,
+        "exact.steps_on_frames": 4 * steps,
+        "multiscale.steps": steps // 5,
+    }
+    monkeypatch.setattr(
+        unbraid.ContrastiveICA, "_solvers", solvers_with(values | {"decoder_steps": 0})
+    )
     monkeypatch.setattr(demo, "TRAINING_ROWS", 2000)
     monkeypatch.setattr(demo, "TEST_ROWS", 500)
     text, scope = page.read_text(encoding="utf-8"), {}

@@ -74,7 +74,7 @@ def test_format_1_gives_its_old_outputs_also_when_saved_again(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", ["counts", "power"])
 def test_format_2_gives_its_old_outputs(kind):
-    """A denoising network on counts, and a linear model of power; in context and row by row."""
+    """A denoising network on counts, and a linear model of power."""
     expected = json.loads((FIXTURES / "format-2.json").read_text())[kind]
     model, X = (
         unbraid.load(FIXTURES / f"format-2-{kind}.safetensors"),
@@ -83,8 +83,6 @@ def test_format_2_gives_its_old_outputs(kind):
     assert (model.features_, model.smoothing_) == (kind, 16)
     np.testing.assert_allclose(model.transform(X), expected["factors"], atol=1e-3)
     np.testing.assert_allclose(model.score_samples(X), expected["scores"], rtol=1e-3, atol=1e-2)
-    with pytest.warns(unbraid.UnbraidWarning, match="taken alone"):
-        np.testing.assert_allclose(model.transform(X[:3]), expected["alone"], atol=1e-3)
 
 
 FORMAT_2 = json.loads((FIXTURES / "format-2-kinds.json").read_text())
@@ -101,3 +99,13 @@ def test_every_kind_of_format_2_gives_its_old_outputs_also_when_saved_again(kind
     for model in (old, unbraid.load(tmp_path / "again", encoder)):
         for name, expected in FORMAT_2[kind].items():
             np.testing.assert_allclose(OUTPUTS[name](model, X), expected, rtol=1e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", ["levels", "counts", "power"])
+@pytest.mark.filterwarnings("ignore:.*far outside the training data")
+def test_format_3_gives_its_old_outputs(kind):
+    """Multiscale models. The other kinds are laid out as in format 2."""
+    model = unbraid.load(FIXTURES / f"format-3-{kind}.safetensors")
+    for name, expected in json.loads((FIXTURES / "format-3.json").read_text())[kind].items():
+        found = OUTPUTS[name](model, np.round(2 + 2 * WAVES[:, :4]))
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-3)

@@ -13,9 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import run
-from planted import planted
+from planted import planted, with_solvers
 from typer.testing import CliRunner
-from unbraid.ica.fit.stages import straighten
 
 from unbraid.cli.app import app
 from unbraid.cli.common import resuming
@@ -160,10 +159,9 @@ def test_a_disk_that_fills_up_in_a_further_run_is_reported(monkeypatch):
 
 
 def test_a_straightener_resumes_too(monkeypatch):
-    monkeypatch.setattr(straighten, "FEWEST_FACTORS", 3)
-    monkeypatch.setattr(straighten, "MOST_LAYERS", 2)
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    model = ContrastiveICA(3, max_steps=90, random_state=0)
+    values = {"exact.straighten.fewest_factors": 3, "exact.straighten.most_layers": 2}
+    model = with_solvers(ContrastiveICA(3, max_steps=90, random_state=0), values)
     expected = model.fit(X).transform(X)
     assert model.history_[0]["stage"] == "straighten"
     with monkeypatch.context() as patch:

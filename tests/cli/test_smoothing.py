@@ -31,15 +31,15 @@ def test_fit_says_what_it_chose_and_resumes_to_the_same_bytes(monkeypatch, table
     summary = json.loads(Path("run/summary.json").read_text())
     width = summary["smoothing"]
     assert "counts" in line
-    assert f"width of {width} rows ({'400 ms' if width == 8 else '1 s'})" in line
-    assert (summary["features"], summary["lag"], summary["period"]) == ("counts", width, 0.05)
+    assert f"{width} rows ({50 * width} ms)" in line
+    assert (summary["features"], summary["lag"], summary["period"]) == ("counts", 8, 0.05)
     assert [one["smoothing"] for one in summary["candidates"] if one["chosen"]] == [width]
-    assert "denoising network (chosen)" in Path("run/report.html").read_text()
+    assert "multiscale (chosen)" in Path("run/report.html").read_text()
 
     step, calls = Soap.step, iter(range(10**6))
 
     def interrupted(*arguments):
-        if next(calls) == 45:
+        if next(calls) == 15:
             raise KeyboardInterrupt
         step(*arguments)
 
@@ -52,7 +52,9 @@ def test_fit_says_what_it_chose_and_resumes_to_the_same_bytes(monkeypatch, table
     run("transform run x.csv -o same.csv")
     assert Path("same.csv").read_bytes() == Path("run/factors.csv").read_bytes()
     table.sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
-    assert "each row was taken alone" in run("transform run shuffled.csv -o f.csv").stderr
+    assert "out of order" in run("transform run shuffled.csv -o f.csv", 1).stderr
+    table.sample(frac=1, random_state=0).iloc[:, :-1].to_csv("shuffled.csv", index=False)
+    assert "--smoothing 1" in run("transform run shuffled.csv -o f.csv", 1).stderr
 
 
 def test_a_duration_needs_a_period_and_a_guessed_unit_is_named(table):

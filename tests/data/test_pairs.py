@@ -1,9 +1,8 @@
 import numpy as np
-import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from unbraid.data import Batch, Pairs, nearby_in_time
+from unbraid.data import Batch, Pairs
 from unbraid.data.recordings import window_rows
 
 lengths = st.lists(st.integers(12, 300), min_size=1, max_size=5)
@@ -75,27 +74,9 @@ def test_an_anchor_never_meets_its_own_rows(seconds, lag, window, random):
     assert count == (~expected).sum()
 
 
-@given(st.integers(1, 5), st.integers(1, 6), st.sets(st.integers(0, 99), min_size=1, max_size=5))
-def test_pairs_that_are_clear_of_some_windows(lag, window, rows):
-    pairs, rows = Pairs.in_time([60, 40], (lag, lag), window), np.array(sorted(rows))
-    taken, reach = set(window_rows(rows, window).ravel()), range(-lag, window)
-    expected = [t for t in pairs.second if taken.isdisjoint(t - window // 2 + k for k in reach)]
-    assert pairs.clear_of(rows).second.tolist() == expected
-
-
 @given(st.integers(1, 4), st.integers(1, 4))
 def test_pairs_at_a_repeated_lag_stay_within_their_recording(lag, times):
     pairs = Pairs.in_time([30, 5, 20], (lag, lag), 1)
     far = pairs.repeated(pairs.sample(99, np.random.default_rng(0)), times)
     assert far.second.tolist() == Pairs.in_time([30, 5, 20], (lag * times,) * 2, 1).second.tolist()
     assert (far.second - far.first == lag * times).all()
-
-
-def test_each_group_of_a_batch_is_near_in_time_and_all_pairs_are_drawn_alike():
-    pairs, rng = Pairs.in_time([1001], (1, 1), 1), np.random.default_rng(0)
-    groups = np.vstack([nearby_in_time(pairs, 4, 16, 0.1, rng).first for _ in range(500)])
-    for group in np.sort(groups.reshape(-1, 16)):
-        gaps = np.diff(group, append=group[0] + 1000)
-        assert gaps.min() > 0
-        assert gaps.max() > 900
-    assert np.bincount(groups.ravel() // 100) == pytest.approx(3200, rel=0.2)

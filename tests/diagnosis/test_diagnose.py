@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from planted import gaussians, planted, quick, small
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
-from unbraid.diagnosis._dynamics import step_betas
 
 import unbraid
 from unbraid import ContrastiveICA, InputError, UnbraidWarning, diagnose, plots
 from unbraid.diagnosis import _further_runs
 from unbraid.metrics._identifiability import match
+from unbraid.stats.axes import step_betas
 from unbraid.stats.time_scales import Autocorrelation
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
@@ -27,7 +27,8 @@ def found(fitted, walk):
 def with_readout(model, matrix):
     """The same network, with its factors mixed or repeated afterwards."""
     changed = deepcopy(model)
-    changed._model = replace(model._model, readout=model._model.readout @ matrix)
+    embedding = replace(model._model.embedding, readout=model._model.embedding.readout @ matrix)
+    changed._model = replace(model._model, embedding=embedding)
     return changed
 
 
@@ -111,7 +112,7 @@ def test_overfitting_is_reported(fitted, walk, found):
 
 def test_runs_agree_on_laplace_walks_and_not_on_noise():
     X = planted(6000, 2)[1]
-    model = quick(max_steps=200, batch_size=256, lag=1).fit(X)
+    model = quick(max_steps=200, batch_size=256, smoothing=1).fit(X)
     found = diagnose(model, X, runs=2)
     assert found.agreement.shape == (1, 2)
     assert (found.factors["stability"] > 0.97).all()
@@ -122,7 +123,7 @@ def test_runs_agree_on_laplace_walks_and_not_on_noise():
 
 def test_runs_side_by_side_give_what_they_do_in_turn(monkeypatch):
     X = planted(1500, 2)[1]
-    model = quick(max_steps=20, lag=1).fit(X)
+    model = quick(max_steps=20, smoothing=1).fit(X)
     in_turn = diagnose(model, X, runs=3).agreement
     monkeypatch.setattr(_further_runs, "FEWEST_STEPS", 0)
     monkeypatch.setattr(_further_runs, "team_size", lambda: 2)

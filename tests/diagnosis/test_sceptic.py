@@ -7,7 +7,7 @@ from planted import gaussians, lifelike, planted, quick
 
 from unbraid import Recordings, UnbraidWarning, diagnose
 from unbraid.diagnosis._evidence import Estimate
-from unbraid.ica.embedding import FactorModel
+from unbraid.ica.embedding import Embedding
 from unbraid.metrics._identifiability import match
 from unbraid.stats.time_scales import Autocorrelation
 
@@ -56,8 +56,8 @@ HEADING = np.random.default_rng(0).laplace(0, 0.15, 8000).cumsum()
 def test_a_circle_that_one_factor_cuts_open_is_not_identified(monkeypatch):
     """The angle itself, from 0 to 2 pi, explains every channel and leaves no signal out."""
     X = tuned_cells(HEADING)
-    model, angle = quick(1, lag=1).fit(X), HEADING[:, None] % (2 * np.pi)
-    monkeypatch.setattr(FactorModel, "factors", lambda *_: (angle - angle.mean()) / angle.std())
+    model, angle = quick(1, smoothing=1).fit(X), HEADING[:, None] % (2 * np.pi)
+    monkeypatch.setattr(Embedding, "factors", lambda *_: (angle - angle.mean()) / angle.std())
     found = diagnose(model, X)
     assert (found.verdict, statuses(found)) == ("subspace", ["mixed"])
     assert found.explanation.startswith("factor_1 is alone on a circle")
@@ -66,7 +66,7 @@ def test_a_circle_that_one_factor_cuts_open_is_not_identified(monkeypatch):
 
 def test_one_factor_is_enough_for_an_arc():
     X = tuned_cells(2 * np.arcsin(np.sin(HEADING / 2)) * 0.6)
-    assert "circle" not in str(diagnose(quick(1, lag=1).fit(X), X))
+    assert "circle" not in str(diagnose(quick(1, smoothing=1).fit(X), X))
 
 
 def test_only_the_factor_that_follows_a_circle_is_doubted_for_it():
@@ -74,7 +74,7 @@ def test_only_the_factor_that_follows_a_circle_is_doubted_for_it():
     sources = np.column_stack([walk, np.cos(HEADING), np.sin(HEADING)])
     X = sources @ np.random.default_rng(5).normal(size=(3, 8))
     X += 1e-3 * np.random.default_rng(6).normal(size=X.shape)
-    found = diagnose(quick(2, encoder="linear", lag=1).fit(X), X)
+    found = diagnose(quick(2, encoder="linear", smoothing=1).fit(X), X)
     assert found.explanation.startswith("factor_2 is alone on a circle")
 
 
@@ -82,7 +82,7 @@ def test_a_row_counter_is_warned_of_and_named_a_drift():
     table = pd.DataFrame(planted(4000, 2, n_channels=5)[1], columns=list("abcde"))
     table["time"] = np.arange(4000) / 250
     with pytest.warns(UnbraidWarning, match="as a clock or a row number does.*'time'"):
-        model = quick(lag=1).fit(table)
+        model = quick(smoothing=1).fit(table)
     found = diagnose(model, table)
     assert statuses(found)[0] == "drift"
     assert "factor_1 is a drift" in found.explanation
@@ -123,12 +123,12 @@ def test_factors_come_in_the_order_of_their_time_scales():
     """Noise makes the slowest factor the least alike from one row to the next."""
     true = gaussians(30_000, [0.995, 0.95])[0]
     X = true + [0.7, 0] * np.random.default_rng(5).normal(size=true.shape)
-    found = diagnose(quick(lag=1).fit(X), X).factors
+    found = diagnose(quick(smoothing=1).fit(X), X).factors
     assert found["time_scale"].is_monotonic_decreasing
     assert found["time_scale"].iloc[0] > 60
 
 
-@pytest.mark.parametrize("options", [{"lag": 1, "max_steps": 100}, {"smoothing": 20}])
+@pytest.mark.parametrize("options", [{"smoothing": 1, "max_steps": 100}, {"smoothing": 20}])
 def test_a_channel_of_noise_gets_no_attribution(options):
     driven = np.tanh(planted(8000, 2, sigma=0.02)[0] @ np.array([[1, 1, 1, -1], [1, -1, 0.5, 1]]))
     X = np.hstack(

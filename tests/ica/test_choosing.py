@@ -1,121 +1,79 @@
-"""The rules by which a candidate wins, on made-up measures; and the score against a closed form."""
-
-from types import SimpleNamespace
+"""The rule that chooses a solver, on made-up measures; and the measures against closed forms."""
 
 import numpy as np
 import pytest
-from planted import gaussians
-from unbraid.ica.fit import choosing
-from unbraid.ica.fit.candidates import Candidate
-from unbraid.ica.fit.choosing import best_of, is_worth_widening
-from unbraid.ica.fit.ranking import ChannelPrediction, nearest_rows
-from unbraid.ica.fit.settings import Method
-from unbraid.ica.fit.state import Side
+from planted import chosen, gaussians, lifelike, planted, quick
 
-from unbraid import Recordings
-from unbraid.data import Batch
-from unbraid.preprocessing import Preprocessing, Scaling
+from unbraid.ica import choice, fitting
+from unbraid.ica.choice import Measures, choose
 
-PCA, SLOW, NETWORK = Method.PCA, Method.SLOW, Method.DENOISING
+pytestmark = pytest.mark.usefixtures("linear_decoder")
+
+NOISY = Measures(
+    has_memory=True,
+    in_power=False,
+    noise=0.3,
+    inertia=0.5,
+    recurs=True,
+    slowest=0.95,
+    linear=0.6,
+    nonlinear=0.65,
+)
 
 
 @pytest.mark.parametrize(
-    ("measures", "winner"),
+    ("changes", "solver"),
     [
-        ({PCA: (0.60, 3.0), SLOW: (0.40, 9.0), NETWORK: (0.60, 3.0)}, PCA),  # slow, but a drift
-        ({PCA: (0.60, 3.0), SLOW: (0.57, 4.0), NETWORK: (0.57, 4.1)}, SLOW),
-        ({PCA: (0.60, 3.0), SLOW: (0.57, 4.0), NETWORK: (0.57, 4.2)}, NETWORK),
-        ({PCA: (0.60, 3.0), SLOW: (0.57, 4.0), NETWORK: (0.62, 3.5)}, NETWORK),
-        ({PCA: (0.60, 3.0), NETWORK: (0.30, 9.0)}, PCA),
-        ({PCA: (-0.02, 0.0), NETWORK: (-0.01, 1.0)}, PCA),  # nothing is shared
+        ({}, "multiscale"),
+        ({"has_memory": False}, "linear"),
+        ({"noise": 0.0, "inertia": 0.0}, "exact"),
+        ({"noise": 0.0, "inertia": 0.0, "in_power": True}, "multiscale"),
+        ({"noise": 0.0, "nonlinear": 0.97}, "exact"),
+        ({"noise": 0.0, "nonlinear": 0.97, "recurs": False}, "multiscale"),
+        ({"linear": 0.99, "nonlinear": 0.99}, "linear"),
+        ({"linear": 0.99, "nonlinear": 0.99, "slowest": 0.5}, "multiscale"),
     ],
+    ids=str,
 )
-def test_the_slowest_of_those_that_predict_well_wins(measures, winner):
-    candidates = [Candidate(one, "levels", 8, None, *own) for one, own in measures.items()]
-    assert best_of(candidates, is_noiseless=False).method == winner
+def test_the_rule(changes, solver):
+    assert choose(NOISY._replace(**changes)) == solver
+
+
+def test_the_measures_of_one_factor_under_as_much_noise(monkeypatch):
+    X = gaussians(40_000, [0.95])[0] + np.random.default_rng(1).normal(size=(40_000, 4))
+    seen = []
+    monkeypatch.setattr(fitting, "choose", lambda one: seen.append(one) or choice.choose(one))
+    quick(1, max_steps=1).fit(X)
+    (found,) = seen
+    assert (found.has_memory, found.in_power, found.recurs) == (True, False, True)
+    assert found.noise == pytest.approx(1 / 2, abs=0.04)
+    # The channels' mean holds the factor's variance of 4, and 1 of the noise's 4.
+    assert found.linear == pytest.approx(5 / 8, abs=0.03)
+    assert found.slowest == pytest.approx(0.95 * 4 / 5, abs=0.03)
 
 
 @pytest.mark.parametrize(
-    ("narrow", "wide", "widens"),
+    ("X", "solver"),
     [
-        ((NETWORK, 8, 0.25, 0.22), (NETWORK, 20, 0.23, 0.26), True),
-        ((NETWORK, 8, 0.25, 0.22), (NETWORK, 20, 0.22, 0.245), True),
-        ((NETWORK, 20, 0.25, 0.22), (NETWORK, 50, 0.22, 0.245), False),
-        ((NETWORK, 8, 0.25, 0.22), (PCA, 20, 0.23, 0.26), False),
-        ((NETWORK, 8, 0.10, 0.10), (PCA, 20, 0.23, 0.26), True),
-        ((NETWORK, 1, 0.25, 0.22), (NETWORK, 3, 0.23, 0.40), False),
-        ((PCA, 1, 0.25, 0.22), (PCA, 3, 0.26, 0.10), True),
+        (planted(3000, 3, sigma=0.01, n_channels=3)[1], "exact"),
+        (planted(3000, 3, sigma=0.01, n_channels=5)[1], "exact"),
+        (planted(5000, 3, n_channels=12, seed=1)[1], "exact"),
+        (lifelike("noise", 5000)[1], "multiscale"),
+        (np.random.default_rng(0).normal(size=(3000, 5)), "linear"),
     ],
 )
-def test_widths_are_compared_on_the_features_of_both(narrow, wide, widens):
-    scores = {Candidate(method, "levels", width): own for method, width, *own in (narrow, wide)}
-
-    class Trials:
-        n_components = 2
-
-        def score(self, candidate, width):
-            return scores[candidate][width != narrow[1]]
-
-    assert is_worth_widening(Trials(), *scores, peak=8) == widens
+def test_clean_walks_and_white_noise_get_no_memory(X, solver):
+    model = quick(3, max_steps=2).fit(X)
+    assert (chosen(model), model._model.has_memory) == (solver, solver == "multiscale")
+    assert model.candidates_["method"].tolist() == ["linear", "exact", "multiscale"]
 
 
-@pytest.mark.parametrize(
-    ("width", "bits", "widens"),
-    [
-        (20, (0.8, 0.7), True),
-        (20, (0.8, 0.4), False),
-        (20, (3, 2.9), False),
-        (1, (0.8, 0.7), False),
-    ],
-)
-def test_faint_factors_that_keep_their_bits_are_smoothed_more(width, bits, widens):
-    narrow = Candidate(NETWORK, "counts", width, None, 0.25, bits[0])
-    wide = Candidate(NETWORK, "counts", 3 * width, None, 0.24, bits[1])
-    trials = SimpleNamespace(n_components=2, score=lambda candidate, _: candidate.score)
-    assert is_worth_widening(trials, narrow, wide, peak=8) == widens
-
-
-def test_the_score_is_the_shared_variance_and_the_bits_are_those_of_the_factor():
-    rng = np.random.default_rng(0)
-    X = gaussians(20_000, [0.9])[0] + rng.normal(size=(20_000, 4))
-    data = Recordings(X)
-    steps = Preprocessing(Scaling.fit(data))
-    side = Side("X", data, steps, steps.whitened(data)[0].whitening)
-    judged = np.arange(10_000, 20_000, 2)
-    examination = ChannelPrediction(side, np.arange(0, 9000, 2), Batch(judged - 1, judged))
-    (mean,) = examination.measurements(lambda lines: lines.mean(1, keepdim=True))
-    # Three channels hold 3/4 of the factor's variance, and that is half of the fourth's.
-    assert examination.score(mean) == pytest.approx(3 / 8, abs=0.03)
-    assert mean.bits == pytest.approx(-np.log2(1 - (0.9 * 4 / 5) ** 2) / 2, abs=0.06)
-
-
-@pytest.mark.parametrize(("n_known", "count"), [(7, 7), (1024, 1), (4000, 100)])
-def test_nearest_rows_are_those_of_a_full_sort(n_known, count):
-    known = np.random.default_rng(0).normal(size=(n_known, 3)).astype("f4")
-    queries = np.vstack([known[:5], np.random.default_rng(1).normal(size=(600, 3)).astype("f4")])
-    distances = np.square(queries[:, None].astype("f8") - known).sum(2)
-    found = np.sort(nearest_rows(known, queries, count))
-    assert (np.diff(found) > 0).all()
-    np.testing.assert_allclose(
-        np.sort(np.take_along_axis(distances, found, 1)),
-        np.sort(distances)[:, :count],
-        rtol=1e-3,
-        atol=1e-5,
-    )
-
-
-@pytest.mark.parametrize(("score", "widest_tried"), [(0.24, 128), (0.2, 50)])
-def test_faint_factors_are_widened_once_at_a_cost_in_score(score, widest_tried, monkeypatch):
-    scores = {8: 0.24, 20: 0.25, 50: score, 128: 0.1}
-    trials = SimpleNamespace(
-        n_components=3,
-        at=lambda width, _: [Candidate(NETWORK, "counts", width, None, scores[width], 1.1)],
-        score=lambda candidate, _: candidate.score,
-    )
-    monkeypatch.setattr(choosing, "Trials", lambda *_: trials)
-    settings = SimpleNamespace(methods=(PCA, NETWORK), features=None, n_components=3)
-    scan = SimpleNamespace(
-        features="counts", n_pairs=50_000, peak=8, widths=[*scores], is_noiseless=False
-    )
-    choice = choosing.choose(settings, None, SimpleNamespace(mean=np.zeros(30)), scan, None)
-    assert (choice.winner.width, max(one.width for one in choice.scores)) == (50, widest_tried)
+def test_a_noiseless_walk_is_not_taken_for_rhythms():
+    """Behind a square mixing, the size of the steps shows where the walk is."""
+    rng, X = np.random.default_rng(0), (planted(60_000, 20)[0] + 1) / 2
+    for _ in range(3):
+        X = X @ np.linalg.qr(rng.normal(size=(20, 20))).Q
+        X = (X - X.mean(0)) / X.std(0)
+        X = 0.2 * X + 0.27 * np.logaddexp(0, 3 * X)
+    model = quick(max_steps=1).fit(X @ np.linalg.qr(rng.normal(size=(20, 20))).Q)
+    assert (chosen(model), model.features_) == ("exact", "levels")

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from planted import with_solvers
 from torch.nn.functional import hardtanh
-from unbraid.ica.fit.stages import correction, likelihood, straighten
-from unbraid.ica.fit.stages.correction import Correction, Decoder, newton_step, set_encoder
 
 import unbraid
 from unbraid.datasets._lifelike import mixed_walks
+from unbraid.ica.solvers.exact.correction import Correction, Decoder, newton_step, set_encoder
 from unbraid.metrics import mcc
 from unbraid.nn import FastEncoder
 
@@ -36,7 +36,7 @@ def test_one_step_removes_most_of_a_planted_bend():
     generator = torch.Generator().manual_seed(0)
     bend, true = random_correction(12, 16, generator), planted(40_000, generator)
     first, second = bend(true[0]), bend(true[1])
-    found = newton_step(bend.units, zip(first.chunk(3), second.chunk(3), strict=True))
+    found = newton_step(bend.units, zip(first.chunk(3), second.chunk(3), strict=True), 0.02)
     assert unexplained(true[0], found(first)) < unexplained(true[0], first) / 2
     assert found.gain(*map(bend, planted(4000, generator))) > 0
 
@@ -65,14 +65,17 @@ def test_the_encoder_computes_the_correction_up_to_a_constant():
     torch.testing.assert_close(encoder(inputs), expected, atol=1e-5, rtol=1e-5)
 
 
-def test_a_corrected_fit_beats_every_linear_map_and_is_saved_whole(monkeypatch, tmp_path):
-    monkeypatch.setattr(straighten, "STEPS", 0)
-    monkeypatch.setattr(likelihood, "TOO_MANY_TO_TRAIN", 13)
-    monkeypatch.setattr(likelihood, "CONTRASTIVE_STEPS", 200)
-    monkeypatch.setattr(likelihood, "_has_trained", None)
-    monkeypatch.setattr(correction, "STEPS", 400)
+def test_a_corrected_fit_beats_every_linear_map_and_is_saved_whole(tmp_path):
+    values = {
+        "exact.straighten.steps": 0,
+        "exact.likelihood.too_many_to_train": 13,
+        "exact.likelihood.steps_before": 200,
+        "exact.likelihood.steps": 0,
+        "exact.likelihood.correction.steps": 400,
+    }
     true, X = mixed_walks("saturating", 50_000, np.random.default_rng(0), 13)
-    model = unbraid.ContrastiveICA(13, lag=1, batch_size=128, random_state=0).fit(X[:40_000])
+    model = unbraid.ContrastiveICA(13, smoothing=1, batch_size=128, random_state=0)
+    with_solvers(model, values).fit(X[:40_000])
     regression = X @ np.linalg.lstsq(X[:40_000], true[:40_000] - true.mean(0))[0]
     factors = model.transform(X[40_000:])
     assert mcc(true[40_000:], factors) > mcc(true[40_000:], regression[40_000:])

@@ -12,10 +12,11 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
-from unbraid.ica.fit.objective import Objective
 
 import unbraid
 from unbraid.data import Recordings
+from unbraid.ica import embedding
+from unbraid.ica.solvers.objective import Objective
 from unbraid.nn import PaperEncoder
 from unbraid.preprocessing import Preprocessing, Scaling, whitening
 
@@ -115,13 +116,13 @@ def test_a_window_repeats_the_end_rows_and_stops_at_the_next_recording():
 
 
 @pytest.mark.parametrize("encoder", ["fast", "paper"])
-def test_chunk_size_does_not_matter(encoder):
+def test_chunk_size_does_not_matter(encoder, monkeypatch):
     X = small()
     model = quick(window=5, lag=5, encoder=encoder, max_steps=100).fit(X)
+    expected = model.transform(X)
     for size in (1, 7, 399):
-        np.testing.assert_allclose(
-            model._model.factors(Recordings(X), chunk_rows=size), model.transform(X), atol=2e-5
-        )
+        monkeypatch.setattr(embedding, "CHUNK_ROWS", size)
+        np.testing.assert_allclose(model.transform(X), expected, atol=2e-5)
 
 
 def test_a_row_gets_the_same_bytes_alone_or_among_others(walk, fitted):
@@ -187,7 +188,7 @@ def test_max_steps_bounds_all_stages_together(steps):
 @pytest.mark.parametrize("offsets", ["learned", "constant", "none"])
 def test_given_settings_reach_the_loss(loss, offsets):
     model = quick(loss=loss, offsets=offsets, beta=[2.5, 0.7]).fit(small())
-    criterion = model._model.critic.criterion
+    criterion = model._model.embedding.critic.criterion
     assert (criterion.loss, criterion.offsets) == (loss, offsets)
     assert sorted(model.beta_) == [0.7, 2.5]
 

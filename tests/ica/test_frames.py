@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from planted import moving_spot, quick, small
+from planted import moving_spot, quick, small, with_solvers
 from torch import nn
 
 import unbraid
@@ -43,27 +43,18 @@ def test_a_spots_place_is_found_and_its_pixels_are_named():
     assert by_column[:2].max() == 0 < by_column[4:12].min()
 
 
-def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget(monkeypatch):
-    monkeypatch.setattr("unbraid.ica.encoders.MANY_FRAMES", 100)
+def test_the_encoder_for_many_frames_finds_the_spot_within_its_budget():
     place, frames = moving_spot(3000)
     frames = frames[:, ::2, ::2]
-    model = brief(max_steps=300, batch_size=64).fit(frames)
+    model = with_solvers(brief(max_steps=300, batch_size=64), {"exact.keypoints.many_frames": 100})
+    model.fit(frames)
     assert model.n_steps_ == 300
     assert r2(place, model.transform(frames)) > 0.965  # all but untrained, it has 0.85 to 0.95
 
 
 def test_the_axes_of_frames_are_not_turned_after_the_polish(monkeypatch):
-    monkeypatch.setattr("unbraid.ica.fit.stages.axes.DEPENDENT", 1.0)  # so that ICA is not skipped
-    find, turns = axes.find_axes, []
-    monkeypatch.setattr(_axes, "find_axes", lambda *given: turns.append(1) or find(*given))
-
-    def count_turns(seem_misaligned):
-        turns.clear()
-        monkeypatch.setattr(_axes, "is_misaligned", lambda *_: seem_misaligned)
-        brief(max_steps=20, batch_size=64).fit(SPOT)
-        return len(turns)
-
-    assert count_turns(True) == count_turns(False) > 0
+    monkeypatch.setattr(axes, "gain_of_turning", pytest.fail)
+    assert brief(max_steps=40, batch_size=64).fit(SPOT).history_[-1]["stage"] == "polish"
 
 
 def test_shuffled_frames_have_no_factor():

@@ -1,28 +1,24 @@
 """Close pairs and many factors: the paper's section 4.5."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from unbraid.ica.fit.scan import scan
-from unbraid.ica.fit.settings import check_settings
-from unbraid.ica.fit.stages import likelihood, straighten
-from unbraid.ica.fit.stretch import stretch_factors
+from planted import with_solvers
 
 import unbraid
 from unbraid import ContrastiveICA
 from unbraid.datasets import Mixing, scenario
 from unbraid.datasets._lifelike import mixed_walks
-from unbraid.datasets._walks import random_walk
+from unbraid.ica.solvers.exact.close_pairs import ClosePairs
+from unbraid.ica.solvers.exact.likelihood import Likelihood
 from unbraid.losses._contrast import contrast
 from unbraid.losses._steadying import normalised_scl
 from unbraid.metrics import mcc, r2
-from unbraid.nn import Bends, Straightener
-from unbraid.preprocessing import Scaling
+from unbraid.nn import Bends
 from unbraid.training import Trainer
 
 pytestmark = pytest.mark.usefixtures("linear_decoder")
@@ -43,31 +39,16 @@ def test_very_close_pairs(loss):
 
 
 @pytest.mark.parametrize("mixing", ["paper", "square"])
-def test_many_factors_are_straightened(mixing, tmp_path, monkeypatch):
+def test_many_factors_are_straightened(mixing, tmp_path):
     """Behind kinks, and behind saturation. Of the error of regression, under half is left."""
-    monkeypatch.setattr(straighten, "SHARE", 0.8)
-    monkeypatch.setattr(straighten, "MOST_LAYERS", 2)
     true, X = mixed_walks("square", 30_000, np.random.default_rng(0), 13)
     X = Mixing(13, draws=2000, random_state=0)(true) if mixing == "paper" else X
-    model = ContrastiveICA(13, lag=1, max_steps=1000, batch_size=256, random_state=0).fit(X)
+    model = ContrastiveICA(13, smoothing=1, max_steps=1000, batch_size=256, random_state=0)
+    with_solvers(model, {"exact.straighten.most_layers": 2, "exact.steps": 400}).fit(X)
     assert 1 - r2(true, model.transform(X)) < (1 - r2(true, X)) / 2
     assert model.n_steps_ <= 1000
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(unbraid.load(tmp_path / "model").transform(X), model.transform(X))
-
-
-@pytest.mark.parametrize(("log_rounding", "is_redrawn"), [(-8.0, True), (0.0, False)])
-def test_straight_or_widely_bent_units_try_again_only_beside_kinks(log_rounding, is_redrawn):
-    search = object.__new__(straighten._LayerSearch)
-    search.network = Straightener(5, 2).requires_grad_(False)
-    search.objective = SimpleNamespace(rng=np.random.default_rng(0))
-    lower = search.network.layers[0]
-    lower.angle[:4], lower.log_rounding[:2] = 0.5, log_rounding
-    assert search._redraw_units_without_kinks() == is_redrawn
-    assert lower.angle.tolist() == ([0.5, 0.5, 0, 0, 0] if is_redrawn else [0.5] * 4 + [0])
-    torch.testing.assert_close(lower.weight[:2], torch.eye(5)[:2])
-    torch.testing.assert_close(lower.weight @ lower.weight.T, torch.eye(5))
-    assert torch.equal(lower.weight, torch.eye(5)) != is_redrawn
 
 
 def test_a_linear_mixture_is_not_straightened():
@@ -96,39 +77,30 @@ def test_a_straightener_that_diverges_is_dropped(monkeypatch):
     assert r2(s, model.transform(s)) > 0.99
 
 
-def test_many_factors_are_polished_by_likelihood(monkeypatch):
+def test_many_factors_are_polished_by_likelihood():
     """No linear map has an R² above that of the regression on the channels."""
-    monkeypatch.setattr(straighten, "SHARE", 0)
     true, X = mixed_walks("smooth", 34_000, np.random.default_rng(0), 13)
-    options = {"max_steps": 500, "batch_size": 256, "lag": 1, "random_state": 0}
-    model = ContrastiveICA(13, **options).fit(X[:30_000])
+    options = {"max_steps": 500, "batch_size": 256, "smoothing": 1, "random_state": 0}
+    model = with_solvers(ContrastiveICA(13, **options), {"exact.straighten.steps": 0})
+    model.fit(X[:30_000])
     assert "likelihood" in {check["stage"] for check in model.history_}
     assert model.n_steps_ <= 500
     assert r2(true[30_000:], model.transform(X[30_000:])) > r2(true[30_000:], X[30_000:])
 
 
-def test_a_likelihood_that_gains_nothing_gives_way_to_the_contrastive_polish(monkeypatch):
-    monkeypatch.setattr(straighten, "STEPS", 0)
-    monkeypatch.setattr(likelihood, "CONTRASTIVE_STEPS", 600)
-    monkeypatch.setattr(likelihood, "_has_trained", lambda _: False)
+class Useless(Likelihood):
+    def _has_trained(self, *_):
+        return False
+
+
+def test_a_likelihood_that_gains_nothing_gives_way_to_the_contrastive_polish():
     true, X = mixed_walks("smooth", 16_000, np.random.default_rng(0), 13)
-    model = ContrastiveICA(13, lag=1, batch_size=64, random_state=0).fit(X)
+    model = ContrastiveICA(13, smoothing=1, batch_size=64, random_state=0)
+    values = {"exact.straighten.steps": 0, "exact.likelihood": Useless(steps_before=600)}
+    with_solvers(model, values).fit(X)
     polished = [check["step"] for check in model.history_ if check["stage"] == "polish"]
     assert polished[-1] - polished[0] > 200
     assert r2(true, model.transform(X)) > 0.85
-
-
-def test_a_noiseless_walk_is_not_taken_for_rhythms():
-    """Behind a square mixing, the size of the steps shows where the walk is."""
-    rng = np.random.default_rng(0)
-    X = random_walk(60_000, 20, 1.0, 0.05, rng)
-    for _ in range(3):
-        X = X @ np.linalg.qr(rng.normal(size=(20, 20))).Q
-        X = (X - X.mean(0)) / X.std(0)
-        X = 0.2 * X + 0.27 * np.logaddexp(0, 3 * X)
-    data = unbraid.Recordings(X @ np.linalg.qr(rng.normal(size=(20, 20))).Q)
-    found = scan(check_settings(ContrastiveICA(20).get_params()), data, Scaling.fit(data))
-    assert (found.features, found.is_noiseless) == ("levels", True)
 
 
 def test_the_volume_change_of_bends_is_that_of_their_jacobian():
@@ -144,7 +116,7 @@ def test_the_volume_change_of_bends_is_that_of_their_jacobian():
 @given(st.lists(st.floats(1e-4, 2), min_size=1, max_size=11))
 def test_stretching_leaves_the_budget_and_spares_the_poorer_axes(sigmas):
     first = np.array([[1.0], [-1.0]]).repeat(len(sigmas), axis=1)
-    stretch = stretch_factors(first, first + sigmas, 2**12, "infonce")
+    stretch = ClosePairs().stretch((first, first + sigmas), 2**12, "infonce")
     before, after = (np.log2(1 + (k * np.array(sigmas)) ** -2) / 2 for k in (1, stretch))
     assert after.sum() == pytest.approx(min(before.sum(), 16))
     assert after[stretch > 1 + 1e-9] == pytest.approx(after.max())

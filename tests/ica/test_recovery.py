@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from planted import planted
+from planted import planted, with_solvers
 from scipy.signal import lfilter
 from sklearn.decomposition import FastICA
-from unbraid.ica.fit.stages import subspace
 
 from unbraid import ContrastiveICA, UnbraidWarning
 from unbraid.datasets import Mixing
@@ -17,8 +16,7 @@ pytestmark = pytest.mark.usefixtures("linear_decoder")
 
 
 def fit(X, n_components=3, **options):
-    """A lag spares the choice among candidates, which `fitted` and test_lifelike.py go through."""
-    usual = {"lag": 1, "max_steps": 350, "batch_size": 256, "random_state": 0}
+    usual = {"max_steps": 350, "batch_size": 256, "random_state": 0}
     return ContrastiveICA(n_components, **usual | options).fit(X)
 
 
@@ -63,22 +61,25 @@ def test_walls_turn_gaussian_axes_of_one_time_scale():
     assert mcc(true, first @ axes.find_axes(first, second, box=False, seed=0)) > 0.99
 
 
-def test_two_axes_left_at_an_angle_are_mended(monkeypatch):
+@pytest.mark.parametrize(("worth_a_turn", "is_mended"), [(axes.CLEAR_SHAPE, True), (np.inf, False)])
+def test_two_axes_left_at_an_angle_are_mended(worth_a_turn, is_mended):
     """The first two choices of axes are spoiled, and the encoder is given no chance to turn."""
-    find, calls = axes.find_axes, []
+    calls = []
 
-    def spoiled(*arguments, **named):
-        calls.append(find(*arguments, **named))
+    def spoiled(*arguments):
+        calls.append(axes.find_axes(*arguments))
         return calls[-1] @ [[1, 1, 0], [-1, 1, 0], [0, 0, 1]] if len(calls) < 3 else calls[-1]
 
-    monkeypatch.setattr(_axes, "find_axes", spoiled)
-    monkeypatch.setattr(subspace, "REGULARISATIONS", ((0.0, 0.0),))
     true, _ = planted(10_000, 3)
     X = true @ np.random.default_rng(0).normal(size=(3, 3))
-    assert mcc(true, fit(X, max_steps=100).transform(X)) > 0.99
-    calls.clear()
-    monkeypatch.setattr(_axes, "is_misaligned", lambda *_: False)
-    assert mcc(true, fit(X, max_steps=100).transform(X)) < 0.9
+    values = {
+        "exact.find_axes": spoiled,
+        "exact.subspace.regularisations": ((0.0, 0.0),),
+        "exact.worth_a_turn": worth_a_turn,
+    }
+    model = with_solvers(ContrastiveICA(3, max_steps=100, random_state=0), values)
+    score = mcc(true, model.fit_transform(X))
+    assert score > 0.99 if is_mended else score < 0.9
 
 
 def test_a_few_wild_steps_do_not_hide_flat_topped_ones():
@@ -86,8 +87,8 @@ def test_a_few_wild_steps_do_not_hide_flat_topped_ones():
     first, steps = rng.normal(size=(20_000, 6)), rng.uniform(-0.1, 0.1, (20_000, 6))
     steps[::20] = rng.laplace(size=(1000, 6)) @ rng.normal(scale=0.045, size=(6, 6))
     turn = np.linalg.qr(rng.normal(size=(6, 6))).Q
-    axes = axes.find_axes(first @ turn, (first + steps) @ turn, box=False, seed=0)
-    assert mcc(first, first @ turn @ axes) > 0.98
+    found = axes.find_axes(first @ turn, (first + steps) @ turn, box=False, seed=0)
+    assert mcc(first, first @ turn @ found) > 0.98
 
 
 def test_many_channels_with_sensor_noise():
@@ -136,7 +137,7 @@ def test_a_window_sees_what_one_noisy_row_cannot():
     true, _ = planted(12_000, 2, sigma=0.01)
     rng = np.random.default_rng(0)
     X = true @ rng.normal(size=(2, 4)) + 0.7 * rng.normal(size=(12_000, 4))
-    single, wide = (fit(X, 2, window=w, lag=(15, 20), max_steps=100) for w in (1, 15))
+    single, wide = (fit(X, 2, window=w, smoothing=1, lag=(15, 20), max_steps=100) for w in (1, 15))
     assert wide.score(X) > single.score(X) + 0.5
 
 

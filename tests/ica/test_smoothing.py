@@ -1,6 +1,7 @@
 """The arguments on smoothing, and what a model that smooths does with rows out of their context."""
 
-import warnings
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,18 +10,20 @@ from planted import gaussians, moving_spot, quick, small
 
 import unbraid
 from unbraid import InputError, Recordings, UnbraidWarning
-from unbraid.data import Batch
-from unbraid.ica import inputs
+from unbraid.data import Batch, Pairs
 from unbraid.ica.critic import within, within_groups
+from unbraid.ica.solvers.multiscale.batches import batches_nearby_in_time, table_of
+from unbraid.ica.solvers.problem import Context
 from unbraid.losses._contrast import contrast
 from unbraid.losses._equations import EQUATIONS
+from unbraid.training import Callbacks
 
 X = small()
 
 
 @pytest.fixture
 def model(smoothing_model, tmp_path):
-    """A fresh copy, which has not warned yet."""
+    """A fresh copy, which a test may change."""
     smoothing_model.save(tmp_path / "model")
     return unbraid.load(tmp_path / "model")
 
@@ -57,21 +60,22 @@ def test_explicit_pairs_are_not_smoothed():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"lag": 1}, (1, 1, "levels")),
-        ({"lag": (2, 4)}, ((2, 4), 1, "levels")),
-        ({"window": 2, "lag": 2}, (2, 1, "levels")),
-        ({"encoder": torch.nn.Linear(60, 2)}, (1, 1, "levels")),
-        ({"smoothing": "0.5s", "encoder": "linear"}, (10, 10, "counts")),
-        ({"smoothing": 5, "lag": "1s", "window": 2}, (20, 5, "levels")),
-        ({"smoothing": (2, 4), "encoder": "linear", "features": "levels"}, (4, 4, "levels")),
-        ({"smoothing": 9, "features": "power", "encoder": "paper"}, (9, 9, "power")),
+        ({"smoothing": 1}, (1, [1], "counts")),
+        ({"lag": (2, 4), "smoothing": (1, 4)}, ((2, 4), [1, 4], "counts")),
+        ({"window": 2, "lag": 2, "smoothing": 1, "features": "levels"}, (2, [1], "levels")),
+        ({"encoder": torch.nn.Linear(60, 2)}, (1, [1], "levels")),
+        ({"smoothing": "0.5s", "encoder": "linear"}, (10, [10], "counts")),
+        ({"smoothing": 5, "lag": "1s", "window": 2}, (20, [5], "counts")),
+        ({"smoothing": (2, 4), "encoder": "linear", "features": "levels"}, (2, [2, 4], "levels")),
+        ({"smoothing": 9, "features": "power", "encoder": "paper"}, (9, [9], "power")),
     ],
     ids=str,
 )
 def test_what_the_caller_gives_is_used(cells, options, expected, tmp_path):
     data = Recordings(cells[1][:3000], period="50ms")
     model = quick(max_steps=3, **options).fit(data)
-    assert (model.lag_, model.smoothing_, model.features_) == expected
+    assert (model.lag_, model._model.embedding.widths, model.features_) == expected
+    assert model.smoothing_ in expected[1]
     model.save(tmp_path / "model")
     own = options.get("encoder") if isinstance(options.get("encoder"), torch.nn.Module) else None
     loaded = unbraid.load(tmp_path / "model", own)
@@ -92,18 +96,6 @@ def test_a_linear_encoder_is_linear_on_tables_pairs_and_frames():
         assert model.linear_
 
 
-def test_large_smoothed_inputs_take_half_the_memory_and_keep_three_digits(
-    cells, model, monkeypatch
-):
-    steps = model._model.steps[0]
-    features, rows = steps.features(Recordings(cells[1][:3000])), np.arange(3000)
-    exact = inputs.inputs_of(steps, features, torch.device("cpu"))
-    monkeypatch.setattr(inputs, "HALF_PRECISION_FROM", 1000)
-    halved = inputs.inputs_of(steps, features, torch.device("cpu"))
-    assert halved.stored.nbytes * 2 == exact.stored.nbytes
-    torch.testing.assert_close(halved(rows), exact(rows), rtol=1e-3, atol=1e-6)
-
-
 def test_smoothing_stops_at_a_gap_and_at_a_recordings_end(cells, model):
     X = cells[1][:3000] / 1
     apart = np.vstack([model.transform(X[:1400]), [[np.nan] * 2], model.transform(X[1401:])])
@@ -114,34 +106,66 @@ def test_smoothing_stops_at_a_gap_and_at_a_recordings_end(cells, model):
 
 
 def test_no_training_pair_draws_on_a_held_out_row(cells, model):
-    _, pairs = model._pairs_in_time(cells[1][:16_000], None, "")
-    offsets = np.arange(-model.lag_, model.smoothing_) - model.smoothing_ // 2
-    training, held_out = (np.unique(one.second[:, None] + offsets) for one in pairs.split(0.1))
-    assert len(held_out) > 1500
-    assert len(np.intersect1d(training, held_out)) == 0
+    embedding, X = model._model.embedding, cells[1][:16_000] / 1
+    changed, blocks = X.copy(), embedding.held_out
+    for first, stop in blocks:
+        changed[first:stop] += 1
+
+    def lines(rows, part):
+        context = Context(torch.device("cpu"), np.random.default_rng(0), Callbacks())
+        filters = embedding.channels, embedding.multiscale
+        table = table_of(*filters, Recordings(rows), embedding.gap, blocks, context)
+        batch = getattr(table, part).sample(16_000, np.random.default_rng(0))
+        return table.inputs(np.concatenate(batch))
+
+    assert torch.equal(lines(changed, "training"), lines(X, "training"))
+    assert (lines(changed, "held_out") != lines(X, "held_out")).any(1).all()
+    assert np.diff(blocks).sum() == pytest.approx(1600, abs=10)
 
 
-def test_rows_alone_or_shuffled_get_the_same_columns_and_one_warning(cells, model):
+@pytest.mark.parametrize("options", [{"lag": 2}, {"window": 2}])
+def test_a_lag_or_a_window_leaves_smoothing_on(cells, options):
+    assert max(quick(max_steps=3, **options).fit(cells[1][:3000])._model.embedding.widths) > 8
+
+
+def test_each_group_of_a_batch_is_near_in_time_and_all_pairs_are_drawn_alike():
+    pairs = Pairs.in_time([1001], (1, 1), 1)
+    objective = SimpleNamespace(training=pairs, rng=np.random.default_rng(0))
+    batches = islice(batches_nearby_in_time(objective, 4, 16, 0.1), 500)
+    groups = np.vstack([batch.first for batch in batches])
+    for group in np.sort(groups.reshape(-1, 16)):
+        gaps = np.diff(group, append=group[0] + 1000)
+        assert gaps.min() > 0
+        assert gaps.max() > 900
+    assert np.bincount(groups.ravel() // 100) == pytest.approx(3200, rel=0.2)
+
+
+def test_shuffled_rows_are_refused_every_time_unless_the_model_has_no_memory(cells, model):
     X = cells[1][16_000:]
-    smoothed, order = model.transform(X), np.random.default_rng(0).permutation(len(X))
-    with pytest.warns(UnbraidWarning, match="order of time, so each row was taken alone"):
-        shuffled = model.transform(X[order])[np.argsort(order)]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        alone = np.vstack([model.transform(X[row : row + 1]) for row in range(50)])
-    assert ["too short" in str(one.message) for one in caught] == [True]
-    np.testing.assert_array_equal(alone, shuffled[:50])
-    assert np.corrcoef(shuffled.T, smoothed.T)[:2, 2:].diagonal().min() > 0.7
+    order = np.random.default_rng(0).permutation(len(X))
+    for call in (model.transform, model.transform, model.score_samples):
+        with pytest.raises(InputError, match=r"not in the order of time.*leak.*smoothing=1"):
+            call(X[order])
+    plain = quick(smoothing=1).fit(X)
+    np.testing.assert_allclose(plain.transform(X[order]), plain.transform(X)[order], atol=1e-5)
 
 
-def test_short_stretches_in_order_are_smoothed(cells, model):
-    X, width = cells[1][16_000:], model.smoothing_
+def test_a_short_recording_uses_the_history_that_it_has(cells, model):
+    X = cells[1][16_000:]
     whole = model.transform(X)
-    for start in range(0, 3800, 190):
-        part = model.transform(X[start : start + 200])
-        np.testing.assert_allclose(
-            part[width:-width], whole[start:][width : 200 - width], atol=1e-4
-        )
+    errors = [
+        np.square(model.transform(X, lengths=[size] * (4000 // size)) - whole).mean()
+        for size in (1, 10, 100)
+    ]
+    assert 1 > errors[0] > errors[1] > errors[2] > 0
+
+
+def test_rows_that_are_far_from_an_end_get_the_same_bytes_in_any_stretch(cells, model):
+    X, margin = cells[1][16_000:], model._model.embedding.multiscale.margin
+    whole = model.transform(X)
+    for start in range(0, 3000, 370):
+        part = model.transform(X[start : start + 900])
+        np.testing.assert_array_equal(part[margin:-margin], whole[start:][margin : 900 - margin])
 
 
 def test_stability_compares_runs_that_smooth_otherwise(cells):
@@ -161,7 +185,6 @@ def test_few_independent_pairs_leave_a_true_factor_untested_and_not_dead():
     true = gaussians(6000, [0.985])[0]
     X = true + 3 * np.random.default_rng(1).normal(size=(6000, 200))
     model = quick(1, smoothing=50, encoder="linear").fit(X)
-    assert model.candidates_.query("chosen")["method"].item() == "principal components"
     assert unbraid.diagnose(model, X).factors["status"].item() in ("untested", "mixed")
 
 

@@ -5,16 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from planted import lifelike, planted, quick, small
 from sklearn.metrics import r2_score
-from unbraid.ica.fit.stages import ring_radius
 
 import unbraid
 from unbraid import InputError, Recordings, UnbraidWarning
 from unbraid.ica.uses.densities import KernelDensity
 from unbraid.metrics._identifiability import match
-from unbraid.stats.rings import Ring, find_rings
+from unbraid.stats.rings import find_rings
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1-window.safetensors"
 RNG = np.random.default_rng(0)
@@ -28,7 +26,7 @@ def sensors():
     rng, true = np.random.default_rng(1), planted(10_000, 3)[0]
     parts = np.tanh(true.T[:, :, None] * rng.normal(size=(3, 1, 12)) + rng.normal(size=(3, 1, 12)))
     X = 100 + parts.sum(0) + 0.01 * rng.normal(size=parts.shape[1:])
-    return true, parts, X, quick(3, lag=1, max_steps=400, batch_size=256).fit(X[:8000])
+    return true, parts, X, quick(3, smoothing=1, max_steps=400, batch_size=256).fit(X[:8000])
 
 
 def test_new_rows_are_rebuilt_in_their_own_units(sensors):
@@ -75,7 +73,7 @@ def test_a_row_that_is_rebuilt_exactly_can_still_lie_in_the_wrong_place():
 
 def test_each_form_of_data_comes_back_in_its_form(tmp_path):
     table = pd.DataFrame(small(), columns=list("abcd"), index=range(100, 500))
-    model = quick(lag=1, missing="gap").set_output(transform="pandas").fit(table)
+    model = quick(smoothing=1, missing="gap").set_output(transform="pandas").fit(table)
     table.iloc[7, 0] = np.nan
     cleaned, rebuilt = model.remove(table, 0), model.inverse_transform(model.transform(table))
     for found in (cleaned, rebuilt):
@@ -99,14 +97,23 @@ def test_counts_come_back_as_rates(cells, smoothing_model):
     assert r2_score(X, rates, multioutput="variance_weighted") > 0.15
 
 
-def test_power_features_say_what_cannot_be_rebuilt():
+def test_factors_of_power_cannot_be_removed_and_rebuild_no_rhythm():
     X = lifelike("rhythms", 4000)[1]
     model = quick(features="power", smoothing=32, encoder="linear").fit(X)
-    with pytest.warns(UnbraidWarning, match="not their phase.*stay as they are"):
-        cleaned = model.remove(X, [0])
-    assert np.diff(cleaned - X, axis=0).std() < 0.1 * np.diff(X, axis=0).std()
+    with pytest.raises(InputError, match=r"not their phase.*features='levels'"):
+        model.remove(X, [0])
     with pytest.warns(UnbraidWarning, match="not their phase"):
         model.inverse_transform(model.transform(X))
+
+
+def test_a_spike_that_was_clipped_goes_with_its_factor():
+    rng, spikes = np.random.default_rng(0), 400.0 * (np.arange(8000) % 3000 == 1000)
+    X = np.column_stack([10 * planted(8000, 2)[0], spikes]) @ rng.normal(size=(3, 8))
+    X += rng.normal(scale=0.1, size=X.shape)
+    with pytest.warns(UnbraidWarning, match="clipped"):
+        model = quick(3, encoder="linear", smoothing=1).fit(X)
+    assert np.abs(model.remove(X, [0, 1, 2]) - X.mean(0)).max() < 0.1 * np.abs(X).max()
+    np.testing.assert_array_equal(model.remove(X, []), X)
 
 
 def test_the_angle_of_a_ring_of_cells_is_the_heading(tmp_path):
@@ -122,26 +129,13 @@ def test_the_angle_of_a_ring_of_cells_is_the_heading(tmp_path):
     assert "model.angles(X)" in found.advice[0]
 
 
-def test_a_rings_radius_is_drawn_to_the_population_vector():
-    """With a gain of g, that vector has the length g, and so the radius belongs at its root."""
-    gain = RNG.uniform(0.7, 1.3, (3000, 1))
-    lines, radius = gain * CIRCLE @ RNG.normal(size=(2, 9)), np.sqrt(gain) / np.sqrt(gain).mean()
-    pull = ring_radius._pull(Ring([0, 1], [0, 0], np.eye(2).tolist()), lines, CIRCLE / gain, "cpu")
-    right, inverted = (
-        float(pull(torch.tensor(lines).float(), torch.tensor(z).float())) / ring_radius.WEIGHT
-        for z in (CIRCLE * radius, CIRCLE / radius)
-    )
-    assert right < 1e-4
-    assert inverted == pytest.approx(np.square(radius - 1 / radius).mean(), rel=0.05)
-
-
 HEADING = Path(__file__).parents[3] / "shared/data/recordings/head_direction_62.npz"
 
 
 @pytest.mark.skipif(not HEADING.exists(), reason="needs the head-direction cells")
 def test_the_two_halves_of_a_recording_give_the_same_ring(linear_decoder):
     X = np.load(HEADING)["x"]
-    options = {"smoothing": 3, "features": "counts", "encoder": "fast", "random_state": 0}
+    options = {"random_state": 0}
     one, other = (unbraid.ContrastiveICA(2, **options).fit(x).transform(X) for x in np.split(X, 2))
     assert np.linalg.lstsq(one - one.mean(0), other - other.mean(0))[1].mean() / len(X) < 0.05
 
@@ -178,7 +172,7 @@ def test_an_ellipse_among_other_factors_gives_even_angles(fitted, walk):
 
 def test_rows_far_outside_the_training_data_are_warned_of():
     table = pd.DataFrame(small(), columns=list("abcd"))
-    model = quick(lag=1).fit(table)
+    model = quick(smoothing=1).fit(table)
     model.transform(table.assign(b=table["b"] + 1000 * (table.index < 3)))  # a few are glitches
     with pytest.warns(UnbraidWarning, match="100% of the rows lie far outside.*channels 'b', 'd'"):
         model.transform(table.assign(b=table["b"] + 1000, d=table["d"] - 1000))

@@ -31,7 +31,7 @@ def test_a_pair_has_the_geometric_mean_and_reaches_no_row_of_weight_0():
 def test_the_factors_are_standard_under_the_weights():
     true, X = planted(3000, 2)
     weights = np.exp(2 * true[:, 0])
-    model = quick(lag=1).fit(X, sample_weight=weights)
+    model = quick(smoothing=1).fit(X, sample_weight=weights)
     factors = model.transform(X)
     np.testing.assert_allclose(np.average(factors, 0, weights), 0, atol=1e-4)
     np.testing.assert_allclose(np.average(factors**2, 0, weights), 1, atol=1e-4)
@@ -40,7 +40,7 @@ def test_the_factors_are_standard_under_the_weights():
 
 
 @pytest.mark.parametrize("faint", [0, 1e-6])
-@pytest.mark.parametrize("options", [{"lag": 1}, {"smoothing": 3, "encoder": "linear"}])
+@pytest.mark.parametrize("options", [{"smoothing": 1}, {"smoothing": 3, "encoder": "linear"}])
 def test_rows_without_weight_do_not_decide_the_factor(faint, options):
     """Two channels share a slow signal early on, and are noise later. Two do the reverse."""
     rng, slow = np.random.default_rng(0), planted(6000, 1)[0]

@@ -8,11 +8,11 @@ from commands import run
 from hypothesis import given
 from hypothesis import strategies as st
 from planted import planted, quick
-from unbraid.ica.fit import pairing
 
 from unbraid import InputError, diagnose
 from unbraid.data import spool
 from unbraid.data.recordings import unchecked
+from unbraid.ica import pairing
 from unbraid.io import factors
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_table
@@ -113,6 +113,7 @@ def test_a_long_recording_is_smoothed_in_blocks(files, monkeypatch):
     expected = model.transform(X)
     shrink(monkeypatch)
     monkeypatch.setattr(filtered, "_BLOCK_CELLS", 2000)
+    monkeypatch.setattr("unbraid.preprocessing.views._PIECE_CELLS", 20_000)
     monkeypatch.setattr(pairing, "MOST_ROWS", 4096)
     with h5py.File("x.h5") as file:
         np.testing.assert_allclose(model.transform(file["plain"]), expected, atol=1e-4)

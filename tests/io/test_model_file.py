@@ -112,7 +112,7 @@ def test_a_flipped_bit_never_changes_the_model(tmp_path_factory, place, bit):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 3}, "format version 3, from a newer unbraid"),
+        ({"format_version": 4}, "format version 4, from a newer unbraid"),
         ({"format_version": "one"}, "damaged"),
         ({"format_version": 0}, "damaged"),
         ({"estimator": "Future"}, "'Future' model, from a newer unbraid"),

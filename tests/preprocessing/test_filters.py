@@ -4,13 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from unbraid.ica.fit.features import fit_features, looks_like_counts
 
 from unbraid import Recordings
+from unbraid.ica.smoothed import fit_smoothed, looks_like_counts
 from unbraid.preprocessing import Counts, Power, Scaling, Smoothing, filtered
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=(400, 3))
+
+
+def fit_features(data, kind, width):
+    steps = fit_smoothed(data, Scaling.fit(data), kind, width)
+    return steps.features(data), steps
 
 
 def naive_mean(x, width):
@@ -42,7 +47,7 @@ def test_whole_numbers_are_summed_without_overflow(dtype, width):
 def test_counts_give_the_same_bytes_in_any_type():
     counts = RNG.poisson([2, 0.3, 0], (500, 3)) + np.array([0, 0, 4])
     datas = [Recordings(counts.astype(dtype)) for dtype in ("u1", "i8", "f4", "f8")]
-    first, *others = (fit_features(d, Scaling.fit(d), "counts", 20, 1)[0].arrays[0] for d in datas)
+    first, *others = (fit_features(d, "counts", 20)[0].arrays[0] for d in datas)
     for other in others:
         np.testing.assert_array_equal(first, other)
 
@@ -61,7 +66,7 @@ def test_the_power_of_a_tone_in_each_band_has_its_closed_form(cycle):
 def test_a_row_touches_only_the_features_within_the_reach_and_its_recording(kind, width, row):
     x = np.abs(NOISE)
     data = Recordings([x[:150], x[150:]])
-    before, steps = fit_features(data, Scaling.fit(data), kind, width, window=1)
+    before, steps = fit_features(data, kind, width)
     x[row] += 1  # the recordings are views
     changes = np.abs(np.vstack(steps.features(data).arrays) - np.vstack(before.arrays)).max(1)
     rows = np.arange(400)
@@ -84,11 +89,11 @@ def test_filtering_in_blocks_gives_what_the_whole_recording_does(width, rows):
 def test_silence_has_finite_power_and_a_near_silent_cell_stays_small():
     counts = RNG.poisson([2, 0.002, 0], (3000, 3))
     data = Recordings(counts)
-    features, steps = fit_features(data, Scaling.fit(data), "counts", 8, window=1)
+    features, steps = fit_features(data, "counts", 8)
     deviations = steps.scaling.transform(features.arrays[0]).std(0)
     assert deviations[0] > 0.85
     assert 0.2 > deviations[1] > deviations[2] == 0
-    assert np.isfinite(fit_features(data, Scaling.fit(data), "power", 20, 1)[0].arrays[0]).all()
+    assert np.isfinite(fit_features(data, "power", 20)[0].arrays[0]).all()
 
 
 def test_what_is_taken_for_counts():

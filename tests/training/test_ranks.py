@@ -52,7 +52,7 @@ def test_a_killed_rank_ends_the_job_and_torchrun_resumes_it(tmp_path):
     np.save(tmp_path / "x.npy", X)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    fit = ["-m", "unbraid", "fit", tmp_path / "x.npy", "-n2", "--lag=1", "--steps=120", "-o"]
+    fit = ["-m", "unbraid", "fit", tmp_path / "x.npy", "-n2", "--steps=120", "-o"]
     world = ENVIRONMENT | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
     first, second = (
         subprocess.Popen(

@@ -52,7 +52,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
     lag : "auto", int, duration, or (low, high)
         Between the halves of a pair: rows, or a duration such as "200ms" if X has a period. A
         range, ends included, is drawn from for each pair. "auto" sets the halves side by side, or
-        up to 16 rows apart in oversampled data.
+        up to 4 rows apart in oversampled data.
     smoothing : "auto", int, duration, or (low, high)
         "auto" gives the encoder several time scales at once, unless the rows are clean enough to be
         taken as they are. A width is the only one used, and a range limits them. With 1, and no

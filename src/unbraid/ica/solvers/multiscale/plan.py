@@ -48,7 +48,7 @@ class Planner:
     # Rows that are more alike than this are oversampled. Their halves are drawn further apart, or
     # anything smooth would do as a factor. A longer gap than the longest would reward drift.
     too_alike: float = 0.6
-    longest_gap: int = 16
+    longest_gap: int = 4
 
     def plan(self, settings: Settings, data: Recordings, channels: Scaling) -> Plan:
         narrowest, widest = settings.widths
