@@ -70,4 +70,4 @@ def cells():
 @pytest.fixture(scope="session")
 def smoothing_model(cells, fit_once):
     """Shared too."""
-    return fit_once("cells", ContrastiveICA(2, max_steps=300, random_state=0), cells[1][:16_000])
+    return fit_once("cells", ContrastiveICA(2, random_state=0), cells[1][:16_000])

@@ -34,7 +34,7 @@ def test_fit_says_what_it_chose_and_resumes_to_the_same_bytes(monkeypatch, table
     assert f"{width} rows ({50 * width} ms)" in line
     assert (summary["features"], summary["lag"], summary["period"]) == ("counts", 8, 0.05)
     assert [one["smoothing"] for one in summary["candidates"] if one["chosen"]] == [width]
-    assert "multiscale (chosen)" in Path("run/report.html").read_text()
+    assert "no other" in Path("run/report.html").read_text()
 
     step, calls = Soap.step, iter(range(10**6))
 

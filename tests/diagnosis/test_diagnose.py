@@ -90,7 +90,7 @@ def test_one_of_several_equal_gaussians_is_not_identified():
 def test_noise_has_none_even_under_overlapping_windows():
     X = np.random.default_rng(0).normal(size=(5000, 4))
     with pytest.warns(UnbraidWarning, match="overlap"):
-        model = quick(window=6).fit(X)
+        model = quick(window=6, lag=1).fit(X)
     found = diagnose(model, X)
     assert found.bits > 1
     assert found.verdict == "none"

@@ -20,7 +20,7 @@ def statuses(found):
 
 def test_factors_under_noise_are_identified_but_not_when_one_is_left_out():
     X = lifelike("noise", 48_000)[1]
-    options = {"encoder": "linear", "smoothing": 50}
+    options = {"max_steps": 300, "smoothing": 50}
     found = diagnose(quick(4, **options).fit(X), X)
     assert found.verdict == "axes"
     assert (found.factors[["other_times", "other_channels"]] > 0.95).all(axis=None)
@@ -78,7 +78,8 @@ def test_only_the_factor_that_follows_a_circle_is_doubted_for_it():
     assert found.explanation.startswith("factor_2 is alone on a circle")
 
 
-def test_a_row_counter_is_warned_of_and_named_a_drift():
+def test_a_row_counter_is_warned_of_and_named_a_drift(monkeypatch):
+    monkeypatch.setattr("unbraid.ica.fitting.choose", lambda _: "exact")  # which follows it
     table = pd.DataFrame(planted(4000, 2, n_channels=5)[1], columns=list("abcde"))
     table["time"] = np.arange(4000) / 250
     with pytest.warns(UnbraidWarning, match="as a clock or a row number does.*'time'"):
@@ -128,7 +129,7 @@ def test_factors_come_in_the_order_of_their_time_scales():
     assert found["time_scale"].iloc[0] > 60
 
 
-@pytest.mark.parametrize("options", [{"smoothing": 1, "max_steps": 100}, {"smoothing": 20}])
+@pytest.mark.parametrize("options", [{"smoothing": 1, "max_steps": 400}, {"smoothing": 20}])
 def test_a_channel_of_noise_gets_no_attribution(options):
     driven = np.tanh(planted(8000, 2, sigma=0.02)[0] @ np.array([[1, 1, 1, -1], [1, -1, 0.5, 1]]))
     X = np.hstack(

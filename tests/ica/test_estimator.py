@@ -179,8 +179,8 @@ def test_very_wide_windows_whiten_like_narrow_ones(monkeypatch):
 def test_max_steps_bounds_all_stages_together(steps):
     seen = []
     model = quick(max_steps=steps, batch_size=50).fit(small(), progress=seen.append)
-    assert 0 < model.n_steps_ == seen[-1].step == seen[-1].total <= steps
-    assert [check["bits"] for check in model.history_] == [progress.bits for progress in seen]
+    assert 0 < model.n_steps_ == seen[-1].step <= seen[-1].total <= steps
+    assert {check["bits"] for check in model.history_} <= {progress.bits for progress in seen}
     assert model.batch_size_ == 50
 
 

@@ -69,7 +69,7 @@ def test_a_module_with_memory_refuses_a_flat_batch(kind):
 
 @pytest.mark.parametrize("name", ["cv.ptc", "cv.pt2"])
 def test_an_export_without_memory_takes_single_rows(name, tmp_path):
-    model, X = model_and_rows("1-fast")
+    model, X = model_and_rows("2-plain")
     model.export(path := tmp_path / name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch calls TorchScript deprecated

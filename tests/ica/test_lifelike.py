@@ -17,10 +17,10 @@ from unbraid.stats.noisy_axes import NoisyAxes
 pytestmark = pytest.mark.usefixtures("linear_decoder")
 
 
-@pytest.mark.parametrize(("name", "least"), [("noise", 0.94), ("drift", 0.92)])
+@pytest.mark.parametrize(("name", "least"), [("noise", 0.94), ("drift", 0.94)])
 def test_noisy_and_drifting_sensors(name, least):
     true, X = lifelike(name, 20_000)
-    model = quick(4, max_steps=200).fit(X)
+    model = quick(4, max_steps="auto").fit(X)
     assert (chosen(model), model.features_) == ("multiscale", "levels")
     assert mcc(true, model.transform(X)) > least
 
@@ -68,7 +68,7 @@ def test_a_short_recording_of_place_cells_gives_the_place(cells, smoothing_model
 @pytest.mark.parametrize("loss", ["nce", "nwj", "scl"])
 def test_the_other_losses_denoise_too(cells, loss):
     true, X = cells
-    model = quick(loss=loss, max_steps=300).fit(X)
+    model = quick(loss=loss, max_steps="auto").fit(X)
     assert (chosen(model), model._model.embedding.critic.criterion.loss) == ("multiscale", loss)
     assert mcc(true, model.transform(X)) > 0.94
 
@@ -92,13 +92,11 @@ def test_sources_without_memory_fill_the_spare_columns_and_are_not_smoothed_away
     assert mcc(true, model.transform(X)) > 0.99
 
 
-def test_a_spare_column_of_a_network_takes_a_source_among_many_channels():
-    true, X = planted(8000, 2, n_channels=4)
-    spikes = np.random.default_rng(0).laplace(size=(8000, 1)) ** 3
-    X = np.hstack([X, spikes / spikes.std()]) @ np.random.default_rng(1).normal(size=(5, 5))
-    factors = quick(3, smoothing=1, max_steps=300).fit_transform(X)
-    assert mcc(spikes, factors[:, 2:]) > 0.99
-    assert mcc(true, factors[:, :2]) > 0.85
+def test_a_source_with_a_very_heavy_tail_is_not_clipped():
+    rng = np.random.default_rng(0)
+    true = np.hstack([planted(8000, 2)[0], rng.laplace(size=(8000, 1)) ** 3 / 50])
+    X = true @ rng.normal(size=(3, 5))
+    assert mcc(true, quick(3, encoder="linear").fit_transform(X)) > 0.98
 
 
 @pytest.mark.parametrize("smoothing", ["auto", 8, 50])

@@ -55,7 +55,7 @@ def test_a_linear_mixture_is_not_straightened():
     s, s_tilde = scenario("simple-box", 13).pairs(20_000, 0)
     model = ContrastiveICA(13, max_steps=400, batch_size=64, random_state=0).fit_pairs(s, s_tilde)
     assert model.history_[0]["stage"] == "straighten"
-    assert [step.kind for step in model._model.steps[0].maps] == ["whitening"]
+    assert [step.kind for step in model._model.embedding.steps[0].maps] == ["whitening"]
 
 
 def test_a_straightener_that_diverges_is_dropped(monkeypatch):

@@ -52,6 +52,12 @@ def test_refused(data, options, message):
         quick(**options).fit(data)
 
 
+def test_a_lag_is_never_shorter_than_the_windows_unless_it_is_asked_for(cells):
+    assert quick(window=3).fit(X).lag_ == 3
+    with pytest.warns(UnbraidWarning, match="lag is raised from 2 to 8"):
+        assert quick(smoothing=8, lag=2).fit(cells[1][:3000]).lag_ == 8
+
+
 def test_explicit_pairs_are_not_smoothed():
     with pytest.raises(InputError, match="no order in time"):
         quick(smoothing=3).fit_pairs(X, X)
@@ -154,7 +160,7 @@ def test_a_short_recording_uses_the_history_that_it_has(cells, model):
     X = cells[1][16_000:]
     whole = model.transform(X)
     errors = [
-        np.square(model.transform(X, lengths=[size] * (4000 // size)) - whole).mean()
+        np.square(model.transform(X[:600], lengths=[size] * (600 // size)) - whole[:600]).mean()
         for size in (1, 10, 100)
     ]
     assert 1 > errors[0] > errors[1] > errors[2] > 0

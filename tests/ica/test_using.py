@@ -118,7 +118,7 @@ def test_a_spike_that_was_clipped_goes_with_its_factor():
 
 def test_the_angle_of_a_ring_of_cells_is_the_heading(tmp_path):
     true, X = lifelike("ring", 12_000)
-    quick(encoder="linear").fit(X).save(tmp_path / "model")
+    quick(max_steps=200).fit(X).save(tmp_path / "model")
     model = unbraid.load(tmp_path / "model")
     (angles,) = model.angles(X).T
     errors = np.exp(1j * np.outer([1, -1], angles)) / (true @ [1, 1j])
@@ -133,11 +133,10 @@ HEADING = Path(__file__).parents[3] / "shared/data/recordings/head_direction_62.
 
 
 @pytest.mark.skipif(not HEADING.exists(), reason="needs the head-direction cells")
-def test_the_two_halves_of_a_recording_give_the_same_ring(linear_decoder):
+def test_the_two_halves_of_a_recording_give_the_same_angles(linear_decoder):
     X = np.load(HEADING)["x"]
-    options = {"random_state": 0}
-    one, other = (unbraid.ContrastiveICA(2, **options).fit(x).transform(X) for x in np.split(X, 2))
-    assert np.linalg.lstsq(one - one.mean(0), other - other.mean(0))[1].mean() / len(X) < 0.05
+    one, other = (quick(max_steps="auto").fit(x).angles(X)[:, 0] for x in np.split(X, 2))
+    assert max(abs(np.exp(1j * (one + sign * other)).mean()) for sign in (1, -1)) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,9 @@ def test_a_rare_state_that_lasts_is_no_glitch():
     X = np.random.default_rng(0).normal(size=(8000, 1))
     X[3000:3200] += 100
     assert np.isinf(Scaling.fit(Recordings(X)).limits).all()
+
+
+def test_a_heavy_tail_is_no_glitch():
+    rng = np.random.default_rng(0)
+    X = rng.laplace(size=(8000, 1)) ** 3 + 3 * rng.normal(size=(8000, 1))
+    assert np.isinf(Scaling.fit(Recordings(X)).limits).all()

@@ -71,12 +71,17 @@ def ring_cells(n_rows: int, rng: np.random.Generator, n_channels: int = 40) -> W
 
 
 def rhythms(
-    n_rows: int, rng: np.random.Generator, n_factors: int = 3, n_channels: int = 12
+    n_rows: int,
+    rng: np.random.Generator,
+    n_factors: int = 3,
+    n_channels: int = 12,
+    cycle: tuple[float, float] = (5, 25),
 ) -> World:
-    """Each factor is the log loudness of an oscillation, of 5 to 25 rows a cycle and a wandering
-    phase. The channels mix the oscillations linearly, and no single row shows a factor."""
+    """Each factor is the log loudness of an oscillation with a wandering phase, whose ``cycle``
+    takes so many rows. The channels mix the oscillations linearly, and no row shows a factor."""
     factors = random_walk(n_rows, n_factors, 1.0, 0.006, rng)
-    turns = 2 * np.pi / rng.uniform(5, 25, n_factors) + 0.1 * rng.normal(size=factors.shape)
+    turns = 2 * np.pi / rng.uniform(*cycle, n_factors)
+    turns = turns + 3 / sum(cycle) * rng.normal(size=factors.shape)
     sources = np.exp(2 * factors - 1) * np.cos(turns.cumsum(0))
     signal = sources @ rng.normal(size=(n_factors, n_channels))
     return World(factors, signal / signal.std(0) + 0.3 * rng.normal(size=signal.shape))

@@ -62,7 +62,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         taken; or the values and their power in octave bands, where the factor is a rhythm's
         loudness. With "paper" or a module as the encoder, "auto" means levels, and no smoothing.
     window : int
-        Rows that the encoder sees at once. For clean rows, keep ``lag`` at least as large.
+        Rows that the encoder sees at once. A ``lag`` that is given should be at least as large.
     encoder : "auto", "fast", "linear", "paper", "kitti", "resnet18" or torch.nn.Module
         "auto" chooses between "linear" and "fast", our network, which is convolutional for frames.
         The others are the paper's: "paper" for tables, the last two for frames. A module maps

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._checks import row_chunks
+from unbraid._errors import warn
 from unbraid._ranks import from_first_rank
 from unbraid.data import Pairs, Recordings
 from unbraid.data.recordings import row_weights, starts
@@ -21,7 +22,7 @@ from unbraid.ica.order import rows_that_show_order
 from unbraid.ica.settings import Settings
 from unbraid.ica.smoothed import check_counts
 from unbraid.ica.solvers import Solvers
-from unbraid.ica.solvers.problem import THE_DATA, Context, Problem, Side, Solution, whitened
+from unbraid.ica.solvers.problem import THE_DATA, Context, Problem, Side, Solution, check_rank
 from unbraid.ica.uses.decoder import Decoder
 from unbraid.preprocessing import FrameScaling, Preprocessing, Scaling
 from unbraid.preprocessing.frames import shrink_to
@@ -37,14 +38,13 @@ def fit_in_time(
     if settings.features == "counts":
         check_counts(data)
     data = pairing.unbroken(data, settings.shortest_lag, settings.window, settings.gaps)
-    lag = settings.lags if settings.asks_for_filters else settings.lag or (1, 1)
-    sample, pairs = pairing.pairs_in_time(data, lag, settings.window, settings.widths[0])
+    sample, pairs = pairing.pairs_in_time(data, settings.lags, settings.window, settings.widths[0])
     problem = Problem(settings, _sides(settings, {THE_DATA: sample}, pairs), pairs, context, data)
     channels = problem.sides[0].steps.scaling
     if not isinstance(channels, Scaling) or not (
         settings.has_small_steps or settings.asks_for_filters
     ):
-        return _fit_as_given(problem, solvers, lag)
+        return _fit_as_given(problem, solvers)
 
     rows = pairing.multiscale_rows(data, settings.rows_of_a_pair)
     problem = problem._replace(
@@ -54,13 +54,10 @@ def fit_in_time(
     measures = from_first_rank(measure(problem))
     name = _as_allowed(choose(measures), settings)
     assert problem.plan is not None
-    if name == "multiscale" and problem.plan.kind != "power" and measures.linear > 1 - 1e-4:
-        whitened(problem.sides[0], problem.settings)  # which refuses more factors than the rank
+    if name == "multiscale" and problem.plan.kind != "power":
+        check_rank(problem.sides[0], problem.settings, measures.linear)
     solution = getattr(solvers, name).solve(problem, settings.max_steps)
-    if isinstance(solution.embedding, MultiscaleEmbedding):
-        (low, high), overlap = solution.embedding.gap, settings.widths[0] + settings.window - 2
-        lag = settings.lag or (low + overlap, high + overlap)
-    return _finished(problem, solution, solvers, lag, name, measures)
+    return _finished(problem, solution, solvers, name, measures)
 
 
 @default_torch_state()
@@ -73,15 +70,15 @@ def fit_pairs(
 ) -> FittedModel:
     """``named`` holds the rows of each modality, under its name in messages."""
     sides = _sides(settings, named, pairs)
-    return _fit_as_given(Problem(settings, sides, pairs, context, sides[0].data), solvers, (1, 1))
+    return _fit_as_given(Problem(settings, sides, pairs, context, sides[0].data), solvers)
 
 
-def _fit_as_given(problem: Problem, solvers: Solvers, lag: tuple[int, int]) -> FittedModel:
+def _fit_as_given(problem: Problem, solvers: Solvers) -> FittedModel:
     """For explicit pairs, frames, and encoders that expect the rows as they are."""
     problem = _counted(problem, solvers)
     name = _as_allowed("exact", problem.settings)
     solution = getattr(solvers, name).solve(problem, problem.settings.max_steps)
-    return _finished(problem, solution, solvers, lag, name, None)
+    return _finished(problem, solution, solvers, name, None)
 
 
 def _as_allowed(name: str, settings: Settings) -> str:
@@ -126,7 +123,6 @@ def _finished(
     problem: Problem,
     solution: Solution,
     solvers: Solvers,
-    lag: tuple[int, int],
     name: str,
     measures: Measures | None,
 ) -> FittedModel:
@@ -152,7 +148,7 @@ def _finished(
     return FittedModel(
         embedding=embedding,
         solver=name,
-        lag=lag,
+        lag=_lag(settings, embedding),
         period=data.period if problem.pairs.ordered else None,
         candidates=_candidates(name, steps, problem, measures),
         training=Training(
@@ -168,6 +164,22 @@ def _finished(
         decoder=decoder,
         rows_that_show_order=enough,
     )
+
+
+def _lag(settings: Settings, embedding: Embedding) -> tuple[int, int]:
+    """Between the middles of a pair's narrowest windows, with a warning if it is too short."""
+    low, high = settings.lags
+    reach = settings.widths[0] + settings.window - 1
+    if isinstance(embedding, MultiscaleEmbedding):
+        if low < reach:
+            warn(f"A past and its future share no row, so the lag is raised from {low} to {reach}.")
+        low, high = (gap + reach - 1 for gap in embedding.gap)
+    elif low < reach:
+        warn(
+            f"At lag {low}, a pair's two windows of {reach} rows overlap, so even noise will look "
+            f"slow and score well. Use a lag of at least {reach}."
+        )
+    return low, high
 
 
 def _candidates(

@@ -124,11 +124,6 @@ def check_enough(pairs: Pairs) -> None:
         )
     if len(pairs) < FEW_PAIRS:
         warn(f"Only {len(pairs)} pairs are in the data, so the factors may be due to chance.")
-    if pairs.ordered and pairs.shortest_lag < pairs.window:
-        warn(
-            f"At lag {pairs.shortest_lag}, a pair's two windows of {pairs.window} rows overlap, so "
-            f"even noise will look slow and score well. Use a lag of at least {pairs.window}."
-        )
 
 
 def _check_weighted(weights: np.ndarray) -> None:

@@ -55,7 +55,7 @@ class Settings:
 
     @property
     def shortest_lag(self) -> int:
-        return self.lag[0] if self.lag else 1
+        return self.lag[0] if self.lag else self.window
 
     @property
     def rows_of_a_pair(self) -> int:

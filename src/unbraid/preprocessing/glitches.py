@@ -7,6 +7,7 @@ from unbraid.data.recordings import Recordings, n_rows, windows, with_arrays
 
 GLITCH = 10  # a value this many times its channel's usual distance from the median is one
 _MEDIAN_DISTANCES = 5  # as far as the last thousandth of a Gaussian
+_APART = 0.25  # of the outliers, the share that must be glitches; a heavy tail thins out sooner
 _LASTING_ROWS, _LASTING_SHARE = 5, 0.01
 _SAMPLE_CELLS, _FEWEST_SAMPLED = 2**21, 8192
 
@@ -16,24 +17,25 @@ def usual_limits(data: Recordings, low: np.ndarray, high: np.ndarray) -> np.ndar
     others. ``low`` and ``high`` are the channels' extremes.
 
     A few wild values would otherwise own a channel's variance, and then the loss. The usual
-    distance from the median leaves out a thousandth of the values, or as many as lie far outside
-    the middle half. But it takes in any state that lasts for some rows and fills a hundredth of the
-    time.
+    distance from the median leaves out a thousandth of the values, or any number that lie far apart
+    from the middle half. But it takes in any state that lasts for some rows and fills a hundredth
+    of the time.
     """
     count = n_rows(data)
     rows = np.arange(0, count, -(-count // max(_FEWEST_SAMPLED, _SAMPLE_CELLS // len(low))))
     skipped = min(max(4, len(rows) // 1000), len(rows) // 10)
     medians, usual = np.empty((2, len(low)))
     with np.errstate(over="ignore", invalid="ignore"):
-        for some in row_chunks(
-            len(low), len(rows)
-        ):  # sorting along a line is far quicker than down
+        # Sorting along a line is far quicker than down a column.
+        for some in row_chunks(len(low), len(rows)):
             lines = _of_channels(data, rows, some, 1)[:, 0].T.copy()
             lines.sort()
             medians[some] = lines[:, len(rows) // 2]
             distances = np.sort(np.abs(lines - medians[some, None]))
             middle = _MEDIAN_DISTANCES * distances[:, len(rows) // 2]
-            usual[some] = np.minimum(distances[:, -1 - skipped], np.where(middle, middle, np.inf))
+            far, near = ((distances > times * middle[:, None]).sum(1) for times in (GLITCH, 2))
+            are_apart = (middle > 0) & (far > _APART * near)
+            usual[some] = distances[:, -1 - skipped].clip(max=np.where(are_apart, middle, np.inf))
         farthest = np.maximum(medians - low, high - medians)
         for at in np.flatnonzero((usual > 0) & (farthest > GLITCH * usual)):
             around = _of_channels(data, rows, slice(at, at + 1), _LASTING_ROWS)[..., 0]

@@ -14,7 +14,8 @@ _WIDEST_EXACT = 512  # columns; of more, only the leading axes are computed
 def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of each column with its other half, about their common mean: 1 is slowest."""
     variance = np.concatenate([first, second]).var(0)
-    return 1 - np.square(first - second).mean(0) / (2 * variance + 1e-300) - (variance == 0)
+    change = np.square(first - second).mean(0) / np.where(variance, 2 * variance, 1)
+    return 1 - change - (variance == 0)
 
 
 def gaussian_information(first: np.ndarray, second: np.ndarray) -> np.ndarray:

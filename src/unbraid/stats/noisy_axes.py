@@ -22,16 +22,14 @@ _MOST_PAIRS, _ITERATIONS = 8000, 30
 @dataclass(frozen=True)
 class NoisyAxes:
     """Time scales separate the factors where they clearly differ. Among factors of one time scale,
-    the axes are those along which the steps are least Gaussian (Theorem 2).
+    the axes are those along which the steps are least Gaussian (Theorem 2), and the values too,
+    since a step over many rows is nearly Gaussian.
 
     The order matters on real recordings, whose steps have heavy tails in every direction. The
-    constants were chosen on the benchmark's tuning recordings and on the lifelike worlds.
+    constant was chosen on the benchmark's tuning recordings and on the lifelike worlds.
     """
 
     same_pace: float = 1.8  # chance alone makes the variances of equal steps differ by up to this
-    # Beside the steps' shape. A step over many rows is nearly Gaussian, while its values need not
-    # be.
-    weight_of_values: float = 0.4
 
     def __call__(self, first: np.ndarray, second: np.ndarray, seed: int) -> np.ndarray:
         """The matrix that turns a subspace onto its factors' axes, each with unit variance."""
@@ -63,8 +61,7 @@ class NoisyAxes:
             angles = torch.tensor(flat, dtype=torch.float32).view(start.shape).requires_grad_()
             turned = rotation(angles).T @ both.mT
             sizes = (turned.square().mean(2, keepdim=True) + 1e-12).sqrt()
-            of_steps, of_values = _negentropy(turned / sizes).sum(1)
-            loss = sizes[0].log().sum() - of_steps - self.weight_of_values * of_values
+            loss = sizes[0].log().sum() - _negentropy(turned / sizes).sum()
             return loss.item(), torch.autograd.grad(loss, angles)[0].double().numpy().ravel()
 
         options, angles = {"maxiter": _ITERATIONS, "ftol": 1e-6}, np.zeros(start.numel())

@@ -29,7 +29,7 @@ class Linear:
     # heartbeat, is then found too.
     credit: float = 1.0
     # Sources that no smoothing has blurred show in their values, whatever their time scales.
-    axes: NoisyAxes = NoisyAxes(same_pace=np.inf, weight_of_values=1.0)  # noqa: RUF009
+    axes: NoisyAxes = NoisyAxes(same_pace=np.inf)  # noqa: RUF009
     steps: int = 60  # for the scales and offsets, which only `score` needs
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:

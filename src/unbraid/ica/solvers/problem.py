@@ -84,6 +84,13 @@ def whitened(side: Side, settings: Settings) -> Side:
     return side._replace(steps=steps if settings.preset else replace(steps, maps=()))
 
 
+def check_rank(side: Side, settings: Settings, explained: float) -> None:
+    """Refuse more factors than the rank, for a solver that needs no whitening. ``explained`` is the
+    share of the variance in that many directions; noisy channels are spared the cost."""
+    if explained > 1 - 1e-4 or _of_precision(side):
+        whitened(side, settings)
+
+
 def rank_of(side: Side, settings: Settings) -> int:
     return _whitened_steps(side, settings)[1]
 

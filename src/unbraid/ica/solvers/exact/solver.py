@@ -76,7 +76,7 @@ class Exact:
         trainer = Trainer(steps + straightening + polishing, callbacks, objective)
         passes = len(objective.training) // objective.batch_size
         every = int(np.clip(passes, 25, 400 if objective.has_frames else 150))
-        generator, tuning = new_generator(rng), min(100, steps // 25)
+        generator, tuning = new_generator(rng), min(100, trainer.total // 25, steps // 5)
         session = Session(settings, objective, trainer, generator, every, tuning, self.optimiser)
 
         seed = generator.initial_seed()

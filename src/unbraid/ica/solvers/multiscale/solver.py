@@ -73,6 +73,7 @@ class MultiscaleSolver:
     # More keeps the factors on the strongest signals, and less lets them follow weak, slow ones.
     decoder_weight: float = 1.0
     rebuilt_directions: int = 24
+    choices: int = 8  # of those directions for each factor, among which the encoder starts
     axes: NoisyAxes = field(default_factory=NoisyAxes)
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:
@@ -166,14 +167,18 @@ class MultiscaleSolver:
     def _start(
         self, session: Session, table: Table, architecture: Architecture
     ) -> tuple[Critic, _Rebuilding]:
-        """The encoder begins as PCA, and the decoder's targets are the principal components."""
+        """The decoder's targets are the principal components, and the encoder begins as the slow
+        features among those. From the strongest alone, place cells can stay folded."""
         objective, count = session.objective, session.settings.n_components
-        (encoder,), rows = session.encoders([architecture]), objective.sample.first
-        lines = table.inputs(rows[:: -(-len(rows) // 4096)]).cpu().numpy()
-        axes = moments.leading_axes(lines - lines.mean(0), max(self.rebuilt_directions, count))
+        (encoder,) = session.encoders([architecture])
+        stride = -(-len(objective.sample.first) // 4096)
+        pasts, futures = (table.inputs(rows[::stride]).cpu().numpy() for rows in objective.sample)
+        axes = moments.leading_axes(pasts - pasts.mean(0), max(self.rebuilt_directions, count))
         variances, directions = _ranks.from_first_rank(axes)
         if traits_of(architecture).has_linear_path and len(variances) >= count:
-            set_linear_path(encoder, moments.whitened_axes(variances, directions, 1e-4))
+            basis = moments.whitened_axes(variances, directions, 1e-4)[:, : self.choices * count]
+            slowest = moments.slow_directions(pasts @ basis, futures @ basis)
+            set_linear_path(encoder, basis @ _ranks.from_first_rank(slowest))
         # Partly whitened, or the one direction in which all channels rise would be all that counts.
         white = moments.whitened_axes(variances, directions, 1.0)
         white /= np.sqrt(np.square(white).sum(0) @ variances + 1e-12)
