@@ -9,6 +9,7 @@ neighbours.
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 from common.recording_tasks import Task, score
@@ -16,10 +17,14 @@ from common.shown import header, row
 from sklearn.decomposition import FastICA
 
 import unbraid
-from unbraid.datasets._lifelike import WORLDS
+from unbraid.datasets._lifelike import WORLDS, rhythms
 from unbraid.metrics import mcc
 
 N_ROWS, N_ROWS_OF_RHYTHMS = 60_000, 200_000
+CASES = WORLDS | {
+    f"rhythms-{low}-{high}": partial(rhythms, cycle=(low, high))
+    for low, high in [(3, 10), (10, 50), (20, 100)]  # rows a cycle; the usual world has 5 to 25
+}
 
 
 def scored(name: str, true: np.ndarray, factors: np.ndarray, cut: int) -> float:
@@ -30,7 +35,7 @@ def scored(name: str, true: np.ndarray, factors: np.ndarray, cut: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default=",".join(WORLDS))
+    parser.add_argument("--only", default=",".join(CASES))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--loss", default="infonce")
     parser.add_argument("--count", action="store_true")
@@ -38,8 +43,8 @@ def main() -> None:
     header("World", "Seed", "unbraid", "Seconds", "Chose", "Verdict", "FastICA")
     for name in options.only.split(","):
         for seed in range(options.seeds):
-            n_rows = N_ROWS_OF_RHYTHMS if name == "rhythms" else N_ROWS
-            (true, x), cut = WORLDS[name](n_rows, np.random.default_rng(seed)), n_rows * 4 // 5
+            n_rows = N_ROWS_OF_RHYTHMS if "rhythms" in name else N_ROWS
+            (true, x), cut = CASES[name](n_rows, np.random.default_rng(seed)), n_rows * 4 // 5
             count, start = "auto" if options.count else true.shape[1], time.perf_counter()
             ours = unbraid.ContrastiveICA(count, loss=options.loss, random_state=seed).fit(x[:cut])
             seconds = time.perf_counter() - start

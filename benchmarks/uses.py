@@ -68,12 +68,13 @@ def heading(folder: Path, seed: int) -> dict[str, float]:
     x, true = data["x"], np.arctan2(data["y"][:, 1], data["y"][:, 0])
     parts = x, *np.array_split(x, 2)
     whole, *halves = (unbraid.ContrastiveICA(2, random_state=seed).fit(part) for part in parts)
-    features = Counts(whole.smoothing_).transform(x.astype(float))
+    features = Counts(3).transform(x.astype(float))
     principal = [PCA(2).fit(part).transform(features) for part in np.array_split(features, 2)]
     return {
         "Median error in degrees": _angular_error(whole.angles(x)[:, 0], true),
         "R² between the halves' models": _agreement(*(half.transform(x) for half in halves)),
-        "The same for PCA": _agreement(*principal),
+        "Degrees between their angles": _angular_error(*(one.angles(x)[:, 0] for one in halves)),
+        "R² between the halves' PCA": _agreement(*principal),
     }
 
 

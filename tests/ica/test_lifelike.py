@@ -41,6 +41,16 @@ def test_the_loudness_of_a_vibration_is_found_beside_a_steady_hum():
     assert mcc(true, model.transform(X)) > 0.9
 
 
+def test_a_small_factor_shows_beside_a_large_excursion_in_its_channels():
+    rng, true = np.random.default_rng(0), planted(12_000, 1, sigma=0.02)[0]
+    excursion = 30 * (np.arange(12_000)[:, None] % 3000 < 100)
+    X = (true + excursion) * rng.uniform(0.5, 1.5, 8) + 0.3 * rng.normal(size=(12_000, 8))
+    factors = quick(1, max_steps=200, features="levels").fit_transform(X)
+    is_calm = excursion[:, 0] == 0
+    assert factors[is_calm].std() > 0.25  # on a linear scale it would be 0.1
+    assert mcc(true[is_calm], factors[is_calm]) > 0.8
+
+
 @pytest.mark.parametrize("n_glitches", [8, 20, 200])
 def test_huge_rows_do_not_spoil_the_others_whatever_their_number(n_glitches):
     rng, true = np.random.default_rng(1), planted(8000, 3)[0]

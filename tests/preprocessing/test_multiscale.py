@@ -15,10 +15,11 @@ AS_GIVEN = Scaling(np.zeros(2), np.ones(2), np.array([[-np.inf] * 2, [np.inf] * 
 FLOOR = 0.01
 
 
-def filter_of(windows, is_counts=False):
+def filter_of(windows, kind="levels"):
     shape = len(windows), 2
     floor, scale = np.full((3, 2), FLOOR, "f4"), np.ones(shape, "f4")
-    return Multiscale(np.array(windows), int(is_counts), floor, np.zeros(shape, "f4"), scale)
+    flags = int(kind == "counts"), int(kind == "compressed")
+    return Multiscale(np.array(windows), *flags, floor, np.zeros(shape, "f4"), scale)
 
 
 def both_views(multiscale, recordings):
@@ -26,7 +27,7 @@ def both_views(multiscale, recordings):
     return [torch.cat(one).numpy() for one in zip(*pieces, strict=True)]
 
 
-def naive_past(x, window, is_counts):
+def naive_past(x, window, kind):
     """Of one recording. The future is the past of the reversed rows."""
     found = np.zeros(x.shape)
     for row in range(len(x)):
@@ -35,28 +36,29 @@ def naive_past(x, window, is_counts):
         for gap in 2 ** np.arange(window.band + 1):
             smooth = (rows[: -2 * gap] + 2 * rows[gap:-gap] + rows[2 * gap :]) / 4
             rows = (rows[gap:-gap] - smooth) ** 2 if gap == 2**window.band else smooth
+        rows = np.arcsinh(rows) if (kind, window.band) == ("compressed", LEVEL) else rows
         mean = rows.mean(0) if len(rows) else 0
         if window.band != LEVEL:
             found[row] = np.log(mean + FLOOR) * np.sqrt(len(rows) / window.width)
         else:
-            found[row] = np.sqrt(window.width * mean + 3 / 8) if is_counts else mean
+            found[row] = np.sqrt(window.width * mean + 3 / 8) if kind == "counts" else mean
     return found
 
 
 @given(
     st.lists(st.integers(1, 70), min_size=1, max_size=4),
     st.builds(Window, st.just(0), st.integers(LEVEL, 2), st.integers(1, 40), st.integers(0, 2)),
-    st.booleans(),
+    st.sampled_from(["levels", "counts", "compressed"]),
     st.sampled_from([1, 2**21]),
 )
-def test_a_window_is_the_mean_of_the_rows_that_its_recording_has(lengths, window, counts, cells):
+def test_a_window_is_the_mean_of_the_rows_that_its_recording_has(lengths, window, kind, cells):
     recordings = np.split(NOISE, np.cumsum(lengths))[:-1]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(views, "_PIECE_CELLS", cells)
-        past, future = both_views(filter_of([window], counts), recordings)
-    expected = [naive_past(one, window, counts) for one in recordings]
+        past, future = both_views(filter_of([window], kind), recordings)
+    expected = [naive_past(one, window, kind) for one in recordings]
     np.testing.assert_allclose(past, np.vstack(expected), atol=2e-5)
-    expected = [naive_past(one[::-1], window, counts)[::-1] for one in recordings]
+    expected = [naive_past(one[::-1], window, kind)[::-1] for one in recordings]
     np.testing.assert_allclose(future, np.vstack(expected), atol=2e-5)
 
 

@@ -19,11 +19,8 @@ STRETCHES, FEWEST_PAIRS = 3, 100
 def from_other_times(evidence: Evidence, left_out: LeftOutSignals) -> np.ndarray:
     """Each own factor's mean correlation with its match, by the search for axes that the fit used.
     NaN if the pairs are too few."""
-    count, solver, is_ordered = (
-        int(left_out.own.sum()),
-        evidence.fitted.solver,
-        evidence.pairs.ordered,
-    )
+    count, solver = int(left_out.own.sum()), evidence.fitted.solver
+    is_ordered = evidence.pairs.ordered
     pairs = evidence.far_apart(evidence.spread.first) if solver == "multiscale" else evidence.spread
     if count == 0 or len(pairs.first) < STRETCHES * FEWEST_PAIRS:
         return np.full(count, np.nan)

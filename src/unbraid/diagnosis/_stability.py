@@ -14,10 +14,8 @@ def agreement(evidence: Evidence, other: ContrastiveICA) -> np.ndarray:
     By ranks, or a rare state that two runs have put at opposite ends would outweigh all others.
     """
     rows = evidence.spread.first
-    ours, theirs = (
-        evidence.factors[rows],
-        other._model.embedding.factors(evidence.channels[0])[rows],
-    )
+    ours = evidence.factors[rows]
+    theirs = other._model.embedding.factors(evidence.channels[0])[rows]
     varies, correlations = np.ptp(ours, axis=0) > 0, np.zeros(ours.shape[1])
     if varies.any():
         both = ours[:, varies], theirs

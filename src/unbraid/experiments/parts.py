@@ -39,6 +39,7 @@ PARTS: dict[str, dict[str, Any]] = {
     "steadying": {"exact.close_pairs.equations": EQUATIONS},
     "readout-penalty": {"exact.keypoints.readout_penalty": 0.0},
     "extra-outputs": {"exact.keypoints.extra_outputs": 0},
+    "compression": {"multiscale.knee": None},
     "decoder": {"multiscale.decoder_weight": 0.0},
     "channel-dropout": {"multiscale.channel_dropout": 0.0},
     "noise": {"multiscale.noise": 0.0},

@@ -31,8 +31,8 @@ MOST_DIRECTIONS, MOST_PAIRS = 64, 8000
 FAR_LAGS = 32  # what lasts so many lags is taken for drift
 # The least variance that the halves share along a direction, as a share of the strongest's. Real
 # recordings have a long tail of weak ones. Chosen on the lifelike worlds and head-direction cells.
-WEAKEST = 0.15
-NEW_UNDER_NOISE = 0.6  # in place of `NEW`, as noisy directions predict each other less well
+WEAKEST = 0.1
+NEW_UNDER_NOISE = 0.7  # in place of `NEW`, as noisy directions predict each other less well
 
 
 def count_factors(problem: Problem, exact: Exact) -> int:

@@ -225,13 +225,10 @@ def embedding_from_saved(
         learn_scale=True,
         generator=unused,
     )
-    more, of_filters = (
-        description["multiscale"],
-        [take_out(rest, f"{one}.") for one in ("channels", "multiscale")],
-    )
-    critic = Critic(
-        build_encoders(architectures, own, unused), criterion, 1 if more else steps[0].reach
-    )
+    more = description["multiscale"]
+    of_filters = [take_out(rest, f"{name}.") for name in ("channels", "multiscale")]
+    encoders = build_encoders(architectures, own, unused)
+    critic = Critic(encoders, criterion, 1 if more else steps[0].reach)
     critic.set_box(description["box"])
     critic.load_state_dict(rest)
     parts = steps, architectures, critic.eval(), centre, readout

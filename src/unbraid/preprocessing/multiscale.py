@@ -42,8 +42,9 @@ class Multiscale(Step):
 
     table: np.ndarray  # a `Window` in each line, in the order of their blocks
     is_counts: int  # whether levels are counts, of which the square root is taken
+    is_compressed: int  # whether levels go through asinh before they are averaged
     floor: np.ndarray  # (bands, channels): added to a power before its logarithm, for silence
-    centre: np.ndarray  # (windows, channels): taken from a power or a count, and each window is
+    centre: np.ndarray  # (windows, channels): taken from each window, which is then
     scale: np.ndarray  # multiplied by this
 
     def __post_init__(self) -> None:
@@ -84,7 +85,8 @@ class Multiscale(Step):
         channel, which is 1 for the rows that exist. Elsewhere both are 0, and a window is the mean
         of the rows that it has.
         """
-        series = [_Sums(values.clamp(min=0) if self.is_counts else values, present)]
+        levels = values.asinh() if self.is_compressed else values
+        series = [_Sums(levels.clamp(min=0) if self.is_counts else levels, present)]
         series += [_Sums(*one) for one in band_powers(values, present, len(self.floor))]
         floor, centre, scale = (
             values.new_tensor(one[:, channels]) for one in (self.floor, self.centre, self.scale)
@@ -101,7 +103,7 @@ class Multiscale(Step):
                 # With Anscombe's 3/8, Poisson noise has about the same size at every rate.
                 feature = (sums * (width / counts.clamp(min=1))).add_(3 / 8).sqrt_() - centre[at]
             else:
-                feature = sums / counts.clamp(min=1)
+                feature = (sums / counts.clamp(min=1)).sub_(centre[at])
             feature.mul_(scale[at])
             near, far = self.margin + 1 - delay - self.windows[at].span, self.margin + delay
             for view, start, stop in ((past, near, far), (future, far, near)):

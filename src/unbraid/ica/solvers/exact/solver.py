@@ -162,10 +162,8 @@ class Exact:
         """The subspace, the axes and the polish, whose contrastive steps stop at the step ``end``.
         Returns the weight decay, and whether the linear start was kept."""
         settings, trainer, tuning = session.settings, session.trainer, session.tuning_steps
-        start, steps = (
-            deepcopy(critic.state_dict()),
-            int(self.subspace.share * (end - trainer.step)),
-        )
+        start = deepcopy(critic.state_dict())
+        steps = int(self.subspace.share * (end - trainer.step))
         # More factors give noisier gradients.
         slowdown = traits_of(architectures[0]).slowdown * min(1, 10 / settings.n_components)
         schedule, (first, kept, _), overfits = self.subspace.find(session, critic, steps, slowdown)

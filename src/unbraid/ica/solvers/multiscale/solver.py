@@ -29,7 +29,8 @@ from unbraid.ica.solvers.multiscale.batches import (
     batches_nearby_in_time,
     table_of,
 )
-from unbraid.ica.solvers.multiscale.plan import Plan, Planner, fit_multiscale
+from unbraid.ica.solvers.multiscale.plan import Plan, Planner
+from unbraid.ica.solvers.multiscale.scales import filter_of_counts_or_power, filter_of_levels
 from unbraid.ica.solvers.objective import Objective
 from unbraid.ica.solvers.problem import Problem, Solution
 from unbraid.ica.solvers.session import Session, new_generator, power_of_two, set_linear_path
@@ -57,6 +58,7 @@ class MultiscaleSolver:
     name: ClassVar[str] = "multiscale"
 
     planner: Planner = field(default_factory=Planner)
+    knee: float | None = 1.0  # lower shows smaller changes beside large ones, and bends more
     steps: int = 640  # for up to six factors
     # Of the steps, under the loss, the exponents or the box that the arguments ask for. If they ask
     # for none there is no polish, as training on under each axis's likeliest beta does worse.
@@ -77,19 +79,18 @@ class MultiscaleSolver:
     axes: NoisyAxes = field(default_factory=NoisyAxes)
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:
-        settings, (side,), plan, context = (
-            problem.settings,
-            problem.sides,
-            problem.plan,
-            problem.context,
-        )
+        settings, plan, context = problem.settings, problem.plan, problem.context
+        scaling = problem.sides[0].steps.scaling
         assert plan is not None
-        assert isinstance(side.steps.scaling, Scaling)
+        assert isinstance(scaling, Scaling)
         count, shortest = settings.n_components, settings.rows_of_a_pair
         data = pairing.multiscale_rows(problem.recordings, shortest)
-        channels, multiscale = _ranks.from_first_rank(
-            fit_multiscale(plan, data, side.steps.scaling)
-        )
+        if plan.kind == "levels":  # any other encoder is linear, or expects the channels
+            knee = self.knee if settings.preset == "fast" else None
+            filters = filter_of_levels(plan.windows, data, scaling, knee)
+        else:
+            filters = filter_of_counts_or_power(plan.windows, data, scaling, plan.kind == "counts")
+        channels, multiscale = _ranks.from_first_rank(filters)
         blocks = pairing.held_out_blocks(data, multiscale.margin, shortest)
         table = table_of(channels, multiscale, data, plan.gap, blocks, context)
 
@@ -98,35 +99,18 @@ class MultiscaleSolver:
             [table.inputs], (table.training, table.held_out), batch_size, context.rng
         )
         steps = budget or round(self.steps * max(1, count / 6) ** 0.5)
-        trainer, generator = (
-            Trainer(steps, context.callbacks, objective),
-            new_generator(context.rng),
-        )
-        session = Session(
-            settings, objective, trainer, generator, max(100, steps // 2), steps // 25
-        )
+        trainer = Trainer(steps, context.callbacks, objective)
+        generator, every = new_generator(context.rng), max(100, steps // 2)
+        session = Session(settings, objective, trainer, generator, every, steps // 25)
         architecture = self._architecture(settings.preset, table.inputs.width, count)
-        with (
-            nullcontext()
-            if settings.preset
-            else private_torch_seed(generator.initial_seed(), context.device)
-        ):
+        seed = generator.initial_seed()
+        with nullcontext() if settings.preset else private_torch_seed(seed, context.device):
             critic = self._train(session, table, architecture, multiscale.shape)
 
         width = _ranks.from_first_rank(_heaviest_width(objective, critic, plan))
-        smoothed = fit_smoothed(data, side.steps.scaling, plan.kind, width)
-        embedding = MultiscaleEmbedding(
-            [smoothed],
-            [architecture],
-            critic,
-            np.zeros(count),
-            np.eye(count),
-            channels,
-            multiscale,
-            plan.gap,
-            shortest,
-            blocks,
-        )
+        smoothed = fit_smoothed(data, scaling, plan.kind, width)
+        parts = [smoothed], [architecture], critic, np.zeros(count), np.eye(count)
+        embedding = MultiscaleEmbedding(*parts, channels, multiscale, plan.gap, shortest, blocks)
         return session.solution(embedding, data, self.weight_decay, settings.preset == "linear")
 
     def _architecture(self, preset: str | None, n_inputs: int, count: int) -> Architecture:
