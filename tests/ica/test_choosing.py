@@ -29,6 +29,7 @@ NOISY = Measures(
         ({"noise": 0.0, "inertia": 0.0}, "exact"),
         ({"noise": 0.0, "inertia": 0.0, "in_power": True}, "multiscale"),
         ({"noise": 0.0, "nonlinear": 0.97}, "exact"),
+        ({"noise": 0.0, "nonlinear": 0.97, "in_power": True}, "exact"),
         ({"noise": 0.0, "nonlinear": 0.97, "recurs": False}, "multiscale"),
         ({"linear": 0.99, "nonlinear": 0.99}, "linear"),
         ({"linear": 0.99, "nonlinear": 0.99, "slowest": 0.5}, "multiscale"),

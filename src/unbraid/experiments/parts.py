@@ -47,7 +47,6 @@ PARTS: dict[str, dict[str, Any]] = {
     "nearby-negatives": {"multiscale.stretch": 1.0},
     "gap": {"multiscale.planner.longest_gap": 1},
     "power": {"multiscale.planner.most_channels_for_power": 0},
-    "time-scale-axes": {"multiscale.axes.same_pace": math.inf},
 }
 
 

@@ -49,10 +49,10 @@ def choose(found: Measures) -> str:
     """The thresholds were chosen on planted factors and on the benchmark's tuning recordings."""
     if not found.has_memory:
         return "linear"
-    if found.in_power:
-        return "multiscale"
     if found.is_random_walk or (found.is_clean and found.recurs and found.is_curved):
         return "exact"
+    if found.in_power:
+        return "multiscale"
     return "linear" if found.linear > 0.98 and found.slowest > 0.9 else "multiscale"
 
 

@@ -17,56 +17,63 @@ from unbraid.stats.axes import independent_directions
 from unbraid.stats.moments import gram, whitening
 
 _MOST_PAIRS, _ITERATIONS = 8000, 30
+_CHANCE = 1e-3  # the negentropy that Gaussian samples show
 
 
 @dataclass(frozen=True)
 class NoisyAxes:
-    """Time scales separate the factors where they clearly differ. Among factors of one time scale,
-    the axes are those along which the steps are least Gaussian (Theorem 2), and the values too,
-    since a step over many rows is nearly Gaussian.
+    """The rotation under which the factors differ most in their time scales, and under which their
+    steps (Theorem 2) and values are least Gaussian. It minimises
 
-    The order matters on real recordings, whose steps have heavy tails in every direction. The
-    constant was chosen on the benchmark's tuning recordings and on the lifelike worlds.
+        mean(log deviation of a long step) - weight_of_shape * log(mean negentropy)
+
+    Real recordings have heavy tails in every direction, which would outweigh the time scales. The
+    logarithm counts only by what share one rotation is less Gaussian than another.
     """
 
-    same_pace: float = 1.8  # chance alone makes the variances of equal steps differ by up to this
+    # More follows the shapes, which planted factors of one time scale need. Less follows the time
+    # scales, which suit the benchmark's tuning recordings.
+    weight_of_shape: float = 0.07
 
-    def __call__(self, first: np.ndarray, second: np.ndarray, seed: int) -> np.ndarray:
-        """The matrix that turns a subspace onto its factors' axes, each with unit variance."""
+    def __call__(
+        self, first: np.ndarray, second: np.ndarray, seed: int, long: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The matrix that turns a subspace onto its factors' axes, each with unit variance.
+        ``long`` holds steps over more rows than the pairs have, if there are such."""
         white = whitening(first)
         if len(white) == 1 or np.linalg.cond(white) > 1e4:
             return np.diag(1 / first.std(0).clip(min=1e-12))
         some = slice(None, None, -(-len(first) // _MOST_PAIRS))
-        steps, values = (first - second)[some] @ white, (first - first.mean(0))[some] @ white
-        paces, axes = np.linalg.eigh(gram(steps) / len(steps))
-        gaps = np.flatnonzero(paces[1:] > self.same_pace * paces[:-1]) + 1
-        for group in np.split(np.arange(len(paces)), gaps):
-            if len(group) > 1:
-                samples = np.stack([steps, values]) @ axes[:, group]
-                starts = [np.eye(len(group)), *(independent_directions(s, seed) for s in samples)]
-                found = (self._refined(start, samples) for start in starts)
-                axes[:, group] = axes[:, group] @ max(found, key=lambda one: one[0])[1]
-        return white @ axes
+        samples = np.stack([(first - second)[some], (first - first.mean(0))[some]]) @ white
+        long = samples[0] if long is None else long @ white
+        spread = gram(long) / len(long)
+        starts = [np.linalg.eigh(spread)[1], *(independent_directions(s, seed) for s in samples)]
+        found = (self._refined(start, samples, spread) for start in starts)
+        return white @ min(found, key=lambda one: one[0])[1]
 
-    def _refined(self, axes: np.ndarray, samples: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log-likelihood at the best rotation near these axes, and that rotation. ``samples``
-        holds the steps and the values."""
+    def _refined(
+        self, axes: np.ndarray, samples: np.ndarray, spread: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """The least loss near these axes, and its rotation. ``samples`` holds the steps and the
+        values, and ``spread`` is the covariance of the long steps."""
         left, _, right = np.linalg.svd(axes / np.linalg.norm(axes, axis=0).clip(min=1e-300))
-        start, both = (torch.tensor(one, dtype=torch.float32) for one in (left @ right, samples))
+        start, both, covariance = (torch.tensor(x).float() for x in (left @ right, samples, spread))
 
         def rotation(angles: Tensor) -> Tensor:
             return start @ torch.matrix_exp(angles - angles.T)
 
         def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
             angles = torch.tensor(flat, dtype=torch.float32).view(start.shape).requires_grad_()
-            turned = rotation(angles).T @ both.mT
-            sizes = (turned.square().mean(2, keepdim=True) + 1e-12).sqrt()
-            loss = sizes[0].log().sum() - _negentropy(turned / sizes).sum()
+            turn = rotation(angles)
+            turned, variances = turn.T @ both.mT, (covariance @ turn * turn).sum(0).clamp(min=1e-12)
+            shape = _negentropy(turned / (turned.square().mean(2, keepdim=True) + 1e-12).sqrt())
+            gain = self.weight_of_shape * (shape.sum(0).mean() + _CHANCE).log()
+            loss = (variances.log() / 2 - gain).sum()
             return loss.item(), torch.autograd.grad(loss, angles)[0].double().numpy().ravel()
 
         options, angles = {"maxiter": _ITERATIONS, "ftol": 1e-6}, np.zeros(start.numel())
         best = minimize(loss_and_gradient, angles, jac=True, method="L-BFGS-B", options=options)
-        return -best.fun, rotation(torch.tensor(best.x).float().view(start.shape)).double().numpy()
+        return best.fun, rotation(torch.tensor(best.x).float().view(start.shape)).double().numpy()
 
 
 def _negentropy(standard: Tensor) -> Tensor:

@@ -29,6 +29,14 @@ def long_steps(factors: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> tup
     return rows[room > lag], lag
 
 
+def steps_over(factors: np.ndarray, starts: np.ndarray, rows: np.ndarray, lag: int) -> np.ndarray:
+    """From these rows, whose recordings all go on. The lag is halved until a third have room."""
+    room = starts[np.searchsorted(starts, rows, side="right")] - rows
+    while lag > 1 and (room > lag).mean() < 1 / 3:
+        lag //= 2
+    return factors[rows[room > lag] + lag] - factors[rows[room > lag]]
+
+
 class Autocorrelation:
     """Of factors that lie end to end in recordings with these ``starts`` and this end."""
 

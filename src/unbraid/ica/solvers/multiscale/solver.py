@@ -41,7 +41,7 @@ from unbraid.nn import FastEncoder
 from unbraid.preprocessing import Scaling
 from unbraid.stats import moments
 from unbraid.stats.noisy_axes import NoisyAxes
-from unbraid.stats.time_scales import long_steps
+from unbraid.stats.time_scales import long_steps, steps_over
 from unbraid.training import Decayed, Soap, Stage, Trainer, private_torch_seed
 
 
@@ -76,6 +76,7 @@ class MultiscaleSolver:
     decoder_weight: float = 1.0
     rebuilt_directions: int = 24
     choices: int = 8  # of those directions for each factor, among which the encoder starts
+    longer: int = 4  # the lag that shows time scales, as a multiple of the one that shows shapes
     axes: NoisyAxes = field(default_factory=NoisyAxes)
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:
@@ -204,10 +205,12 @@ class MultiscaleSolver:
             places = np.arange(count)
             factors = np.mean(objective.halves(critic, Batch(places, count + places)), 0)
             rows, lag = long_steps(factors, table.starts, objective.sample.first)
-            first, second = (
-                (factors[rows], factors[rows + lag]) if len(rows) > 1 else objective.halves(critic)
-            )
-            turn = self.axes(first, second, int(objective.rng.integers(2**31)))
+            if len(rows) > 1:
+                first, second = factors[rows], factors[rows + lag]
+                long = steps_over(factors, table.starts, rows, self.longer * lag)
+            else:  # each recording is a single pair
+                (first, second), long = objective.halves(critic), None
+            turn = self.axes(first, second, int(objective.rng.integers(2**31)), long)
             critic.follow_with(first.mean(0), _ranks.from_first_rank(turn))
         session.choose_exponents(critic, session.settings.loss)
 
