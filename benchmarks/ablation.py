@@ -26,7 +26,7 @@ from unbraid.experiments.parts import PARTS, solvers_with
 from unbraid.metrics import mcc
 
 CLOSE_PAIRS = ["stretching", "neighbourhoods", "tempering"]
-PLAIN = [*CLOSE_PAIRS, "last-turn"]
+PLAIN = [*CLOSE_PAIRS, "realignment"]
 MANY_FACTORS = ["straightening", "likelihood"]
 MULTISCALE = [part for part, values in PARTS.items() if next(iter(values)).startswith("multiscale")]
 # How each is drawn, its rows, and the parts.

@@ -32,7 +32,7 @@ PARTS: dict[str, dict[str, Any]] = {
     "neighbourhoods": {"exact.close_pairs.neighbourhoods": _anywhere},
     "tempering": {"exact.close_pairs.tempering": 0.0},
     "alignment": {"exact.find_axes": _unturned},
-    "last-turn": {"exact.worth_a_turn": math.inf},
+    "realignment": {"exact.worth_a_turn": math.inf},
     "scl-schedule": {"exact.late_losses": ()},
     "soap": {"exact.optimiser": partial(Soap, rotate=False)},
     "cool-down": {"exact.cool_down": 0.0},

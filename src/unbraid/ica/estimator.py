@@ -71,7 +71,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         Two modalities can have a pair of modules.
     max_steps, batch_size : "auto" or int
         The most steps over all stages, which are scaled to fit; and the pairs in each. A stage that
-        is tried again with more weight decay counts once.
+        is tried again counts once.
     missing : "error" or "gap"
         With "gap", a row that has a NaN is a break that no pair or window crosses, and its factors
         are NaN.

@@ -51,7 +51,7 @@ class Exact:
     late_losses: tuple[str, ...] = ("scl",)
     late_axes_share: float = 0.5
     late_slowdown: float = 0.15
-    # Nats an axis by which other axes must suit the steps better for a last turn. A wrong exponent
+    # Nats an axis by which other axes must suit the steps better for a second polish. A wrong exponent
     # can hold two axes at an angle, which shows only once the embedding is accurate.
     worth_a_turn: float = axes.CLEAR_SHAPE
     optimiser: Callable[[Iterator[nn.Parameter]], Optimiser] = Soap
@@ -193,19 +193,28 @@ class Exact:
         return schedule.weight_decay, False
 
     def _polish(self, session: ExactSession, critic: Critic, schedule: Stage, steps: int) -> None:
-        """The subspace has improved since the axes and exponents were chosen, so choose again."""
-        objective, loss = session.objective, session.settings.loss
-        self._turn(session, critic, loss)
-        session.tune_criterion(critic, "polish")
+        """The subspace has improved since the axes and exponents were chosen, so choose again. If
+        the polish then shows better axes, it is done once more on those."""
+        loss = session.settings.loss
         rate = schedule.learning_rate * (self.late_slowdown if loss in self.late_losses else 1)
         stage = replace(schedule, name="polish", steps=steps, cool_down=self.cool_down)
-        train(session, critic, replace(stage, learning_rate=rate, patience=math.inf))
-        # SCL blurs the steps. Those of real video are not independent, and a late turn would blend
-        # the positions that the keypoints have kept apart.
-        if not (loss in self.late_losses or critic.box or objective.has_frames):
-            gain = from_first_rank(axes.gain_of_turning(*objective.halves(critic)))
-            if gain > self.worth_a_turn * max(2, session.settings.n_components / 5):
-                self._turn(session, critic, loss)
+        for is_last in (False, True):
+            attempt = replace(session, trainer=session.trainer.branch())
+            self._turn(attempt, critic, loss)
+            attempt.tune_criterion(critic, "polish")
+            train(attempt, critic, replace(stage, learning_rate=rate, patience=math.inf))
+            if is_last or not self._is_misaligned(session, critic):
+                break
+        session.trainer.adopt(attempt.trainer)
+
+    def _is_misaligned(self, session: ExactSession, critic: Critic) -> bool:
+        """SCL blurs the steps. Those of real video are not independent, and a late turn would blend
+        the positions that the keypoints have kept apart."""
+        settings, objective = session.settings, session.objective
+        if settings.loss in self.late_losses or critic.box or objective.has_frames:
+            return False
+        gain = from_first_rank(axes.gain_of_turning(*objective.halves(critic)))
+        return gain > self.worth_a_turn * max(2, settings.n_components / 5)
 
     def _turn(
         self, session: ExactSession, critic: Critic, loss: str, pairs: Batch | None = None
