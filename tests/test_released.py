@@ -1,4 +1,4 @@
-"""What the release at ffa8a30 offered, and what each format holds. Never write a fixture again."""
+"""What the manual of ffa8a30 showed, and what each format holds. Never write a model file again."""
 
 import json
 from pathlib import Path

@@ -51,7 +51,7 @@ class Exact:
     late_losses: tuple[str, ...] = ("scl",)
     late_axes_share: float = 0.5
     late_slowdown: float = 0.15
-    # Nats an axis by which other axes must suit the steps better for a second polish. A wrong exponent
+    # Nats an axis by which other axes must suit the steps better for a second polish. A wrong beta
     # can hold two axes at an angle, which shows only once the embedding is accurate.
     worth_a_turn: float = axes.CLEAR_SHAPE
     optimiser: Callable[[Iterator[nn.Parameter]], Optimiser] = Soap
