@@ -64,6 +64,9 @@ class MultiscaleSolver:
     # for none there is no polish, as training on under each axis's likeliest beta does worse.
     polish_share: float = 0.2
     learning_rates: tuple[float, float] = 2e-2, 3e-3  # for the subspace, and for the polish
+    # Adam moves each weight alike, so with more inputs than this the rates fall as a square root.
+    # Otherwise the first steps undo the start, and a thousand place cells end up twisted.
+    many_inputs: int = 256
     weight_decay: float = 0.1
     # Of the nonlinear path's last layer. A network loses to PCA by bending where later rows will
     # not follow, so it stays near a linear map unless the data insist.
@@ -130,6 +133,7 @@ class MultiscaleSolver:
         def train(name: str, steps: int, rate: float) -> None:
             """Without early stopping, since held-out bits would reward following a drift."""
             rate *= 1 if traits.has_linear_path else traits.slowdown
+            rate *= min(1, self.many_inputs / table.inputs.width) ** 0.5
             stage = Stage(name, steps, rate, session.check_every, self.weight_decay, warm_up=30)
             session.trainer.run(
                 replace(stage, cool_down=0.7, tolerance=math.inf),
