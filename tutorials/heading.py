@@ -23,13 +23,13 @@ print(example.data, example.credit, sep="\n")
 # ## Fit
 #
 # A direction needs two factors, like a cosine and a sine. The fit finds out for itself that these
-# are counts, and how far to smooth them. We keep the last fifth of the time for the check.
+# are counts, and weighs several widths of smoothing. We keep the last fifth of the time for the check.
 
 # %%
 cut = len(counts) * 4 // 5
 training = unbraid.Recordings(counts[:cut], period=example.data.period)
 model = unbraid.ContrastiveICA(n_components=2, random_state=0).fit(training)
-print(f"{model.features_}, smoothed over {model.smoothing_} bins")
+print(f"{model.features_}; the width that weighs most is {model.smoothing_}")
 print(unbraid.diagnose(model, training))
 
 # %% [markdown]
@@ -79,8 +79,8 @@ for name, points in (("unbraid", factors), ("PCA", components)):
 plt.show()
 
 # %% [markdown]
-# PCA finds a loop too, but a triangle, along which the angle runs unevenly. Its error is about
-# three times as large. A decoder that is given the tracking could correct much of that; unbraid
+# PCA finds a loop too, but a triangle, along which the angle runs unevenly. Its error is over
+# twice as large. A decoder that is given the tracking could correct much of that; unbraid
 # needs none, and says by itself that there is a ring.
 #
 # On the command line, `unbraid fit FILE -n 2 -o run/` writes the same angle as `angle_1`.

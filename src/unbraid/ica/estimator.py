@@ -83,7 +83,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
     ----------
     n_components_ : int
     lag_ : int or (low, high)
-        In rows, between the middles of the narrowest windows of a pair.
+        In rows, between the middles of the narrowest windows that ``smoothing`` allows.
     smoothing_ : int
         The width that weighs most, in rows. Others may be used beside it.
     features_ : str

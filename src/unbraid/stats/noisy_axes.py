@@ -32,8 +32,9 @@ class NoisyAxes:
     """
 
     # More follows the shapes, which planted factors of one time scale need. Less follows the time
-    # scales, which suit the benchmark's tuning recordings.
-    weight_of_shape: float = 0.07
+    # scales, which suit the benchmark's tuning recordings. With None the negentropy counts as it
+    # is, which makes the loss minus a log-likelihood.
+    weight_of_shape: float | None = 0.07
 
     def __call__(
         self, first: np.ndarray, second: np.ndarray, seed: int, long: np.ndarray | None = None
@@ -67,7 +68,9 @@ class NoisyAxes:
             turn = rotation(angles)
             turned, variances = turn.T @ both.mT, (covariance @ turn * turn).sum(0).clamp(min=1e-12)
             shape = _negentropy(turned / (turned.square().mean(2, keepdim=True) + 1e-12).sqrt())
-            gain = self.weight_of_shape * (shape.sum(0).mean() + _CHANCE).log()
+            gain = shape.sum(0).mean()
+            if self.weight_of_shape is not None:
+                gain = self.weight_of_shape * (gain + _CHANCE).log()
             loss = (variances.log() / 2 - gain).sum()
             return loss.item(), torch.autograd.grad(loss, angles)[0].double().numpy().ravel()
 

@@ -1,6 +1,6 @@
 """The linear solver: a subspace in closed form, and ICA within it. Its model has no memory."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -28,7 +28,8 @@ class Linear:
     # For being strong, as much as for being slow. A source without memory, such as the spikes of a
     # heartbeat, is then found too.
     credit: float = 1.0
-    axes: NoisyAxes = field(default_factory=NoisyAxes)
+    # Sources that no smoothing has blurred show in their shapes, whatever their time scales.
+    axes: NoisyAxes = NoisyAxes(weight_of_shape=None)  # noqa: RUF009
     steps: int = 60  # for the scales and offsets, which only `score` needs
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:
