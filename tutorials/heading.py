@@ -23,7 +23,8 @@ print(example.data, example.credit, sep="\n")
 # ## Fit
 #
 # A direction needs two factors, like a cosine and a sine. The fit finds out for itself that these
-# are counts, and weighs several widths of smoothing. We keep the last fifth of the time for the check.
+# are counts, and weighs several widths of smoothing. We keep the last fifth of the time for the
+# check.
 
 # %%
 cut = len(counts) * 4 // 5

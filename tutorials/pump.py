@@ -78,9 +78,9 @@ axes[-1].set_xlabel("row of the test")
 plt.show()
 
 # %% [markdown]
-# **PCA catches more faults here, in half of the sensors**, with more false alarms. Both doubt
-# the same stretch near the end, which is unlike the training blocks. Each sensor is mostly its own
-# noise around one slow warming, which a Gaussian describes well. A nonlinear model has more to
-# offer where a machine moves between states.
+# **PCA catches about as many faults here**, with more false alarms. Both doubt the same stretch
+# near the end, which is unlike the training blocks. Each sensor is mostly its own noise around one
+# slow warming, which a Gaussian describes well. A nonlinear model has more to offer where a machine
+# moves between states.
 #
 # On the command line, `unbraid transform run/ FILE --scores -o scores.csv` adds each row's score.

@@ -130,7 +130,7 @@ def test_degenerate_recordings_give_finite_factors(data, loss):
 
 def test_overlapping_windows_and_little_data_get_a_warning():
     with pytest.warns(UnbraidWarning, match="lag of at least 5"):
-        quick(window=5).fit(X)
+        quick(window=5, lag=1).fit(X)
     with pytest.warns(UnbraidWarning, match="Only 49 pairs"):
         quick().fit(X[:50])
 

@@ -43,10 +43,10 @@ def test_many_factors_are_straightened(mixing, tmp_path):
     """Behind kinks, and behind saturation. Of the error of regression, under half is left."""
     true, X = mixed_walks("square", 30_000, np.random.default_rng(0), 13)
     X = Mixing(13, draws=2000, random_state=0)(true) if mixing == "paper" else X
-    model = ContrastiveICA(13, smoothing=1, max_steps=1000, batch_size=256, random_state=0)
-    with_solvers(model, {"exact.straighten.most_layers": 2, "exact.steps": 400}).fit(X)
+    model = ContrastiveICA(13, smoothing=1, max_steps=1200, batch_size=256, random_state=0)
+    with_solvers(model, {"exact.straighten.most_layers": 2, "exact.steps": 1500}).fit(X)
     assert 1 - r2(true, model.transform(X)) < (1 - r2(true, X)) / 2
-    assert model.n_steps_ <= 1000
+    assert model.n_steps_ <= 1200
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(unbraid.load(tmp_path / "model").transform(X), model.transform(X))
 

@@ -176,7 +176,7 @@ def test_rows_that_are_far_from_an_end_get_the_same_bytes_in_any_stretch(cells, 
 
 def test_stability_compares_runs_that_smooth_otherwise(cells):
     X = cells[1][:16_000]
-    model = quick(smoothing=20, encoder="linear").fit(X)
+    model = quick(smoothing=20, encoder="linear", max_steps=100).fit(X)
     found = unbraid.diagnose(model.set_params(smoothing=15, features="levels"), X, runs=2)
     assert 0.6 < found.agreement.min() < found.agreement.max() < 0.999
 

@@ -68,9 +68,10 @@ class NoisyAxes:
             turn = rotation(angles)
             turned, variances = turn.T @ both.mT, (covariance @ turn * turn).sum(0).clamp(min=1e-12)
             shape = _negentropy(turned / (turned.square().mean(2, keepdim=True) + 1e-12).sqrt())
-            gain = shape.sum(0).mean()
-            if self.weight_of_shape is not None:
-                gain = self.weight_of_shape * (gain + _CHANCE).log()
+            if self.weight_of_shape is None:  # the approximation overrates very sparse sources
+                gain = shape.log1p().sum(0).mean()
+            else:
+                gain = self.weight_of_shape * (shape.sum(0).mean() + _CHANCE).log()
             loss = (variances.log() / 2 - gain).sum()
             return loss.item(), torch.autograd.grad(loss, angles)[0].double().numpy().ravel()
 
