@@ -11,6 +11,7 @@ from unbraid._errors import warn
 from unbraid._ranks import from_first_rank
 from unbraid.data import Pairs, Recordings
 from unbraid.data.recordings import row_weights, starts
+from unbraid.data.spool import stacked
 from unbraid.ica import data_checks, pairing
 from unbraid.ica.choice import Measures, choose, measure
 from unbraid.ica.counting import count_factors
@@ -234,5 +235,5 @@ def _in_standard_form(
     gains = np.where(strongest < 0, -1, 1) / deviation
     centre = np.linalg.solve(embedding.readout.T, mean)
     readout = np.ascontiguousarray((embedding.readout * gains)[:, order])
-    standard = ((factors - mean) * gains)[:, order].astype(np.float32)
+    standard = stacked(((one - mean) * gains)[:, order].astype(np.float32) for _, one in chunks)
     return replace(embedding, centre=centre, readout=readout), standard, order.tolist()
