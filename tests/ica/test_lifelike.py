@@ -102,6 +102,13 @@ def test_sources_without_memory_fill_the_spare_columns_and_are_not_smoothed_away
     assert mcc(true, model.transform(X)) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_source_that_is_left_out_is_not_blended_into_the_others(seed):
+    true, X = lifelike("linear-mix", 15_000, seed)
+    factors = quick(5, encoder="linear").fit_transform(X)
+    assert np.abs(np.corrcoef(true.T, factors.T)[:6, 6:]).max(0).min() > 0.97
+
+
 def test_a_source_with_a_very_heavy_tail_is_not_clipped():
     rng = np.random.default_rng(0)
     true = np.hstack([planted(8000, 2)[0], rng.laplace(size=(8000, 1)) ** 3 / 50])

@@ -30,6 +30,7 @@ class Linear:
     credit: float = 1.0
     # Sources that no smoothing has blurred show in their shapes, whatever their time scales.
     axes: NoisyAxes = NoisyAxes(weight_of_shape=None)  # noqa: RUF009
+    spare: int = 3  # directions beyond the factors, among which the sources are sought too
     steps: int = 60  # for the scales and offsets, which only `score` needs
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:
@@ -44,26 +45,36 @@ class Linear:
 
         architectures = [choose_architecture("linear", one.shape, count) for one in inputs]
         encoders, (first, second) = session.encoders(architectures), objective.input_halves()
+        seed = int(rng.integers(2**31))
         if len(encoders) == 1:
             units = sides[0].steps.whitening.deviations
-            slowest = moments.slow_directions(
+            slowest = units[:, None] * moments.slow_directions(
                 first * units, second * units, self.damping, self.credit
             )
-            best = [units[:, None] * slowest]
+            is_ordered = problem.pairs.ordered
+            best = [self._sources(first, second, slowest, count, seed) if is_ordered else slowest]
         else:
             best = list(moments.canonical_directions(first, second))
         for encoder, directions in zip(encoders, best, strict=True):
             set_linear_path(encoder, directions)
 
         critic = session.new_critic(encoders, count)
-        (first, second), seed = session.matched_halves(critic), int(rng.integers(2**31))
-        if problem.pairs.ordered:
-            turn = self.axes(first, second, seed)
-        else:
+        if not problem.pairs.ordered:
+            first, second = session.matched_halves(critic)
             turn = axes.find_axes(first, second, box=False, seed=seed)
-        critic.follow_with(first.mean(0), from_first_rank(turn))
+            critic.follow_with(first.mean(0), from_first_rank(turn))
         session.choose_exponents(critic, settings.loss)
         session.tune_criterion(critic, "axes", is_last=True)
         chains = [side.steps for side in sides]
         embedding = Embedding(chains, architectures, critic, np.zeros(count), np.eye(count))
         return session.solution(embedding, sides[0].data, weight_decay=0.0, is_linear=True)
+
+    def _sources(
+        self, first: np.ndarray, second: np.ndarray, directions: np.ndarray, count: int, seed: int
+    ) -> np.ndarray:
+        """The ``count`` independent directions that lie most within the first of these. A source
+        that is left out would otherwise be blended into the others."""
+        basis = directions[:, : count + self.spare]
+        turn = from_first_rank(self.axes(first @ basis, second @ basis, seed))
+        within = np.square(turn[:count]).sum(0) / np.square(turn).sum(0)
+        return basis @ turn[:, np.argsort(-within, kind="stable")[:count]]
