@@ -3,7 +3,7 @@
     python benchmarks/trust.py [--only laplace] [--seeds 10] [--rows 20000]
 
 Each seed draws new factors and a new mixing. Fits have their default settings. The last case,
-"identified", is that of identified.py, which takes a quarter of an hour; --models FOLDER keeps its fits.
+"identified", is that of identified.py, which takes 15 minutes; --models FOLDER keeps its fits.
 """
 
 import argparse
