@@ -113,7 +113,7 @@ def test_a_source_with_a_very_heavy_tail_is_not_clipped():
     rng = np.random.default_rng(0)
     true = np.hstack([planted(8000, 2)[0], rng.laplace(size=(8000, 1)) ** 3 / 50])
     X = true @ rng.normal(size=(3, 5))
-    assert mcc(true, quick(3, encoder="linear").fit_transform(X)) > 0.95
+    assert mcc(true, quick(3, encoder="linear").fit_transform(X)) > 0.98
 
 
 @pytest.mark.parametrize("smoothing", ["auto", 8, 50])

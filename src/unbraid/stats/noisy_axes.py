@@ -32,8 +32,8 @@ class NoisyAxes:
     """
 
     # More follows the shapes, which planted factors of one time scale need. Less follows the time
-    # scales, which suit the benchmark's tuning recordings. With None the negentropy counts as it
-    # is, which makes the loss minus a log-likelihood.
+    # scales, which suit the benchmark's tuning recordings. With None the loss is minus a
+    # log-likelihood, for sparse or flat sources.
     weight_of_shape: float | None = 0.07
 
     def __call__(
@@ -67,11 +67,11 @@ class NoisyAxes:
             angles = torch.tensor(flat, dtype=torch.float32).view(start.shape).requires_grad_()
             turn = rotation(angles)
             turned, variances = turn.T @ both.mT, (covariance @ turn * turn).sum(0).clamp(min=1e-12)
-            shape = _negentropy(turned / (turned.square().mean(2, keepdim=True) + 1e-12).sqrt())
-            if self.weight_of_shape is None:  # the approximation overrates very sparse sources
-                gain = shape.log1p().sum(0).mean()
+            standard = turned / (turned.square().mean(2, keepdim=True) + 1e-12).sqrt()
+            if self.weight_of_shape is None:
+                gain = _sparse_or_flat(standard).sum(0).mean()
             else:
-                gain = self.weight_of_shape * (shape.sum(0).mean() + _CHANCE).log()
+                gain = self.weight_of_shape * (_negentropy(standard).sum(0).mean() + _CHANCE).log()
             loss = (variances.log() / 2 - gain).sum()
             return loss.item(), torch.autograd.grad(loss, angles)[0].double().numpy().ravel()
 
@@ -85,3 +85,11 @@ def _negentropy(standard: Tensor) -> Tensor:
     log_cosh = standard.abs() + (-2 * standard.abs()).exp().log1p() - math.log(2)
     odd = (standard * (-standard.square() / 2).exp()).mean(-1)
     return 79.047 * (log_cosh.mean(-1) - 0.37457).square() + 7.4129 * odd.square()
+
+
+def _sparse_or_flat(standard: Tensor) -> Tensor:
+    """The gain in log-likelihood over a Gaussian. `_negentropy` saturates, and would spread a rare
+    spike over all axes; a Laplace density rewards keeping it in one."""
+    size = standard.abs().mean(-1)
+    gaussian = math.sqrt(2 / math.pi)  # its mean size, at which the gain is set to 0
+    return torch.where(size > gaussian, _negentropy(standard), (gaussian / (size + 1e-6)).log())
