@@ -71,7 +71,7 @@ def test_one_factor_is_enough_for_an_arc():
 
 def test_only_the_factor_that_follows_a_circle_is_doubted_for_it():
     walk = planted(8000, 2, sigma=0.01)[0][:, 0]
-    sources = np.column_stack([walk, np.cos(HEADING), np.sin(HEADING)])
+    sources = np.column_stack([3 * walk, np.cos(HEADING), 0.5 * np.sin(HEADING)])
     X = sources @ np.random.default_rng(5).normal(size=(3, 8))
     X += 1e-3 * np.random.default_rng(6).normal(size=X.shape)
     found = diagnose(quick(2, encoder="linear", smoothing=1).fit(X), X)

@@ -100,8 +100,8 @@ class Preprocessing:
         return last.kind if isinstance(last, Counts | Power) else "levels"
 
     def independent(self, n_pairs: int) -> float:
-        """How many independent pairs so many neighbouring ones are worth, once smoothed."""
-        return n_pairs / (_CORRELATED_SHARE * self.smoothing) if self.smoothing > 1 else math.inf
+        """How many independent pairs so many neighbouring ones are worth, as they share rows."""
+        return n_pairs / (_CORRELATED_SHARE * self.reach) if self.reach > 1 else math.inf
 
     def features(self, data: Recordings, lazily: bool = False) -> Recordings:
         return filtered(data, self.filters, lazily)
