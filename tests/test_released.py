@@ -24,6 +24,9 @@ OUTPUTS = {
     "second": lambda model, X: model.transform(X[:, :3]),
     "score": lambda model, X: model.score(X),
     "scores": lambda model, X: model.score_samples(X),
+    "causal": lambda model, X: model.transform(X, causal=True),
+    "filled": lambda model, X: model.transform(np.where(WAVES[:, 5:9] > 0.8, np.nan, X)),
+    "threshold": lambda model, X: model.alarm_threshold(0.1),
     "angles": lambda model, X: model.angles(X),
     "removed": lambda model, X: model.remove(X, 0)[:8],
 }
@@ -82,7 +85,27 @@ def test_format_2_gives_its_old_outputs(kind):
     )
     assert (model.features_, model.smoothing_) == (kind, 16)
     np.testing.assert_allclose(model.transform(X), expected["factors"], atol=1e-3)
-    np.testing.assert_allclose(model.score_samples(X), expected["scores"], rtol=1e-3, atol=1e-2)
+    with pytest.warns(unbraid.UnbraidWarning, match="draw on later rows.*Fit it again"):
+        np.testing.assert_allclose(model.score_samples(X), expected["scores"], rtol=1e-3, atol=1e-2)
+    for call in (
+        lambda: model.transform(X, causal=True),
+        lambda: model.as_module(causal=True),
+        lambda: model.contributions(X),
+        model.stream,
+    ):
+        with pytest.raises(unbraid.InputError, match=r"format 2.*later rows.*Fit it again"):
+            call()
+
+
+def test_format_2_without_memory_streams_but_fills_no_holes():
+    model, X = unbraid.load(FIXTURES / "format-2-plain.safetensors"), WAVES[:30, :4]
+    factors, scores = model.stream().update(X)
+    np.testing.assert_allclose(factors, FORMAT_2["plain"]["factors"], atol=2e-3)
+    np.testing.assert_allclose(scores, FORMAT_2["plain"]["scores"], rtol=1e-3, atol=2e-3)
+    with pytest.raises(unbraid.InputError, match=r"no held-out rows.*Fit it again"):
+        model.alarm_threshold()
+    with pytest.raises(unbraid.InputError, match=r"cannot fill holes.*fit it again"):
+        model.set_params(missing="impute").transform(X)
 
 
 FORMAT_2 = json.loads((FIXTURES / "format-2-kinds.json").read_text())
@@ -90,7 +113,7 @@ FRAMES = np.sin(np.arange(2048) ** 1.3 / 7).reshape(8, 16, 16)
 
 
 @pytest.mark.parametrize("kind", FORMAT_2)
-@pytest.mark.filterwarnings("ignore:.*far outside the training data")
+@pytest.mark.filterwarnings("ignore:.*(far outside the training data|draw on later rows)")
 def test_every_kind_of_format_2_gives_its_old_outputs_also_when_saved_again(kind, tmp_path):
     encoder = torch.nn.Linear(4, 2) if kind == "custom" else None
     old = unbraid.load(FIXTURES / f"format-2-{kind}.safetensors", encoder)
@@ -101,7 +124,7 @@ def test_every_kind_of_format_2_gives_its_old_outputs_also_when_saved_again(kind
             np.testing.assert_allclose(OUTPUTS[name](model, X), expected, rtol=1e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize("kind", ["levels", "counts", "power"])
+@pytest.mark.parametrize("kind", ["levels", "counts", "power", "sessions"])
 @pytest.mark.filterwarnings("ignore:.*far outside the training data")
 def test_format_3_gives_its_old_outputs(kind):
     """Multiscale models. The other kinds are laid out as in format 2."""

@@ -2,6 +2,7 @@
 rows, and a few words on what it chose."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -29,11 +30,11 @@ def _standardised(task: Task) -> tuple[list[np.ndarray], list[np.ndarray]]:
     )
 
 
-def fit_unbraid(task: Task, seed: int) -> Fitted:
+def fit_unbraid(task: Task, seed: int, causal: bool = False) -> Fitted:
     model = unbraid.ContrastiveICA(task.n_components, random_state=seed).fit(task.training)
     method = model.candidates_.query("chosen")["method"].item()
     choice = f"{method}, {model.features_}, {model.smoothing_}"
-    return lambda: np.vstack(model.transform(task.recordings)), choice
+    return lambda: np.vstack(model.transform(task.recordings, causal=causal)), choice
 
 
 def fit_pca(task: Task, seed: int) -> Fitted:
@@ -126,10 +127,11 @@ def fit_cebra(task: Task, seed: int) -> Fitted:
 
 METHODS = {
     "unbraid": fit_unbraid,
+    "causal": partial(fit_unbraid, causal=True),
     "tuned-peer": fit_tuned_peer,
     "pca": fit_pca,
     "fastica": fit_fastica,
     "tica": fit_tica,
     "cebra": fit_cebra,
 }
-SEEDED = ("unbraid", "fastica", "cebra")
+SEEDED = ("unbraid", "causal", "fastica", "cebra")

@@ -33,7 +33,11 @@ def must_not_train(progress):
         (FRAME.assign(who="me"), {}, "Column 'who'"),
         (FRAME.assign(when=pd.Timestamp(0)), {}, "Column 'when'"),
         (X, {"lag": 400}, "too short.*takes 401 rows"),
-        ([X, X[:9]], {"lag": 5, "window": 5}, r"Recording 1 .* too short \(n_samples = 9\)"),
+        (
+            [X[:8], X[:9]],
+            {"lag": 5, "window": 5},
+            r"longest recording is too short \(n_samples = 9\)",
+        ),
         (X[:6], {}, "too short: it has 5 pairs"),
         (X, {"lag": 395}, "too short"),
         (X, {"n_components": 5}, "5 factors .* rank 4"),

@@ -61,17 +61,6 @@ def test_a_list_of_trajectories_of_one_channel():
         quick(1).fit(list(X.T))
 
 
-def test_an_unsorted_index_and_a_code_for_no_reading_are_mentioned():
-    when = pd.date_range("2024-01-01", periods=400, freq="s")[np.r_[200:400, 0:200]]
-    with pytest.warns(UnbraidWarning, match="not sorted by time"):
-        quick().fit(pd.DataFrame(X, when))
-    with (
-        pytest.warns(UnbraidWarning, match="clipped"),
-        pytest.warns(UnbraidWarning, match=r"-9999 seems to stand for no reading.*missing="),
-    ):
-        quick().fit(np.where(np.arange(1600).reshape(400, 4) % 99 == 0, -9999, X))
-
-
 def test_a_search_splits_a_list_of_recordings_and_says_so():
     search = GridSearchCV(quick(), {"lag": [1]}, cv=2)
     with pytest.raises(ValueError, match="Give it a list of recordings as X"):

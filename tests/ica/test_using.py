@@ -196,7 +196,7 @@ def test_format_1_says_how_to_get_a_decoder(tmp_path):
 
 def test_the_density_of_the_factors_against_a_sum_of_gaussians():
     rng = np.random.default_rng(0)
-    density = KernelDensity.fit(rng.normal(size=(2000, 3)))
+    density = KernelDensity.fit(rng.normal(size=(2000, 3)), np.arange(2000) < 400)
     factors = rng.normal(size=(5000, 3)).astype(np.float32)  # more than one chunk
     factors[0] = 1e4  # where every Gaussian underflows
     squares = np.square(factors[:, None] - density.points).sum(2) / density.width**2

@@ -82,7 +82,7 @@ def test_a_fault_far_down_is_placed_rightly(files, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "npy"])
 def test_streamed_output_is_the_same(files, monkeypatch, kind):
-    quick(missing="gap").fit(X).save("model")
+    quick(missing="gap").fit(X * [1, 1, 1, 1000]).save("model")
     command = f"transform model x.parquet x.parquet --group trial -o %s.{kind}"
     run(command % "small")
     shrink(monkeypatch)

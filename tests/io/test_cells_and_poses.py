@@ -139,12 +139,13 @@ def test_several_animals_and_a_part_that_is_never_seen():
     assert "(seldom detected): 'bob_tail_x', 'bob_tail_y'" in "".join(data.notes)
 
 
-def test_the_gaps_of_a_format_need_no_flag():
+def test_poor_detections_are_filled_in_without_a_flag():
     deeplabcut().to_csv("x.csv")
     data = unbraid.read("x.csv")
-    factors = quick().fit(data).transform(data)
+    assert np.isfinite(quick().fit(data).transform(data)).all()
+    factors = quick(missing="gap").fit(data).transform(data)
     np.testing.assert_array_equal(np.isnan(factors[:, 0]), SCORES < 0.5)
     run("fit x.csv -n 2 --steps 20 --lag 1 --period 40ms -o run")
     written = pd.read_csv("run/factors.csv")
     np.testing.assert_allclose(written[["frame", "time"]], np.outer(range(600), [1, 0.04]))
-    np.testing.assert_array_equal(written["factor_1"].isna(), SCORES < 0.5)
+    assert written["factor_1"].notna().all()

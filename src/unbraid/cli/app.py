@@ -66,6 +66,9 @@ def fit(
     ] = "auto",
     features: Annotated[str, typer.Option(help="levels, counts, power or auto.")] = "auto",
     window: Annotated[int, typer.Option(min=1, help="Rows seen around each row.")] = 1,
+    center: Annotated[
+        str, typer.Option(help="all, or recording to take away each recording's own mean.")
+    ] = "all",
     runs: Annotated[
         int, typer.Option(min=1, help="Fit under so many seeds, and report the agreement.")
     ] = 1,
@@ -116,6 +119,7 @@ def fit(
             "max_steps": steps or "auto",
             "batch_size": batch_size or "auto",
             "missing": request.missing,
+            "center": center,
             "device": device,
             "random_state": seed,
         }

@@ -47,26 +47,27 @@ class ApplyOptions:
         return kind
 
 
-def transform(options: ApplyOptions, with_scores: bool) -> None:
+def transform(options: ApplyOptions, with_scores: bool, causal: bool) -> None:
     kind, model = (
         options.kind(),
-        _model(options.source, options.output, options.files, options.force),
+        load_model(options.source, options.output, options.files, options.force),
     )
     if with_scores:
         model._model.need_decoder("--scores")
+    if causal:
+        model._model.need_causal("--causal")
     data = _read_for(model, options)
     with blaming(data.tables):
-        factors = model._factors(model._recordings(data, None))
-        scores = (
-            model._model.scores(data, factors, model._allows_gaps(data)) if with_scores else None
-        )
+        checked, _ = model._recordings(data, None)
+        factors = model._factors(checked, causal=causal)
+        scores = model._model.scores(checked) if with_scores else None
     _write(options, data, *output_columns(model, factors, kind, scores))
     show(f"Wrote {model.n_components_} factors of {sum(data.lengths)} rows to {options.output}")
 
 
 def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
     is_eeg = options.kind((*FORMATS, *eeg_output.FORMATS)) in eeg_output.FORMATS
-    model = _model(options.source, options.output, options.files, options.force)
+    model = load_model(options.source, options.output, options.files, options.force)
     model._model.need_decoder("remove")
     names = model.get_feature_names_out().tolist()
     chosen = [part.strip() for given in factors for part in given.split(",")]
@@ -80,8 +81,8 @@ def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
     if is_eeg:
         eeg_output.check_writable(options.output, data)
     with blaming(data.tables):
-        found = model._factors(model._recordings(data, None))
-        cleaned = model._model.removed(data, found, model._positions(chosen))
+        checked, _ = model._recordings(data, None)
+        cleaned = model._model.removed(checked, model._factors(checked), model._positions(chosen))
     if is_eeg:
         eeg_output.write_eeg(options.output, data, data.in_file_order(cleaned))
     else:
@@ -89,13 +90,13 @@ def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
     show(f"Wrote {cleaned.shape[1]} channels without {', '.join(chosen)} to {options.output}")
 
 
-def export(source: Path, output: Path, force: bool) -> None:
-    model = _model(source, output, (), force)
+def export(source: Path, output: Path, force: bool, causal: bool) -> None:
+    model = load_model(source, output, (), force)
     from unbraid.ica.uses.exporting import check_name  # brings torch, as the model has by now
 
     check_name(output)
     output.parent.mkdir(parents=True, exist_ok=True)
-    model.export(output)
+    model.export(output, causal=causal)
     rows = "batch, rows" if model._model.has_memory else "rows"
     takes = f"({rows}, {model.n_features_in_})"
     takes = f"({rows}) frames of {describe(model.frame_shape_)}" if model.frame_shape_ else takes
@@ -110,10 +111,11 @@ def export(source: Path, output: Path, force: bool) -> None:
         )
 
 
-def _model(source: Path, output: Path, files: Sequence[Path], force: bool) -> Any:
+def load_model(source: Path, output: Path | None, files: Sequence[Path], force: bool) -> Any:
     """Once it is clear that the output can be written."""
     path = source / MODEL if source.is_dir() else source
-    check_file(output, [*files, path], force)
+    if output:
+        check_file(output, [*files, path], force)
     model = load_as("ContrastiveICA", path)
     if not model.shared_:
         tell("note", "The model has two modalities. This concerns the first.")
@@ -133,7 +135,7 @@ def _read_for(model: Any, options: ApplyOptions) -> FileRecordings:
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None
     model.set_params(missing=options.missing or model.missing)
     summary = read_summary(options.source / SUMMARY)
-    request = _as_in_fit(options.request, summary, options.files)
+    request = as_in_fit(options.request, summary, options.files)
     request = replace(request, channels=names, missing=model.missing)
     data = _read(options.files, replace(request, frame_shape=model.frame_shape_), model)
     tables = data.tables
@@ -159,7 +161,7 @@ def _read_for(model: Any, options: ApplyOptions) -> FileRecordings:
 
 
 def _read(files: Sequence[Path], request: ReadOptions, model: Any) -> FileRecordings:
-    if not model._model.has_memory:  # each row stands alone, so neither order nor jumps matter
+    if not model._model.needs_order(model.missing):  # then neither order nor jumps matter
         return read_inputs(files, replace(request, in_order=False))
     try:
         return read_inputs(files, request)
@@ -171,7 +173,7 @@ def _read(files: Sequence[Path], request: ReadOptions, model: Any) -> FileRecord
         ) from None
 
 
-def _as_in_fit(request: ReadOptions, summary: dict[str, Any], files: Sequence[Path]) -> ReadOptions:
+def as_in_fit(request: ReadOptions, summary: dict[str, Any], files: Sequence[Path]) -> ReadOptions:
     reading, taken = (
         summary.get("reading"),
         {flag for path in files for flag in format_of(path).flags},

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unbraid._checks import check_choice
-from unbraid._errors import warn
 from unbraid._limits import check_window
 from unbraid.cli.common import world
 from unbraid.cli.common.inputs import blaming, read_inputs
@@ -24,7 +23,7 @@ from unbraid.cli.common.outputs import (
 )
 from unbraid.cli.common.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.cli.summary import summarise
-from unbraid.data.recordings import Recordings, at_least
+from unbraid.data.recordings import Recordings
 from unbraid.io.atomic import encoded, write_all
 from unbraid.io.factors import FORMATS, write_factors
 from unbraid.io.read_options import ReadOptions
@@ -69,14 +68,16 @@ def run(options: FitOptions) -> None:
     from unbraid.ica.settings import check_settings
     from unbraid.io.models.file import model_bytes
     from unbraid.report.choice import choice_in_words
+    from unbraid.report.moments import worst_moments
     from unbraid.report.page import render
     from unbraid.report.publishing import figure_files
     from unbraid.report.report_data import ReportData
 
-    if data._has_gaps:
-        options = replace(options, settings=options.settings | {"missing": "gap"})
+    if options.settings["missing"] == "error" and data._missing == "impute":
+        marked = "impute" if data.arrays[0].ndim == 2 else "gap"
+        options = replace(options, settings=options.settings | {"missing": marked})
     model = ContrastiveICA(**options.settings)
-    checked = check_settings(model.get_params(), data.period)  # here, or the files get the blame
+    check_settings(model.get_params(), data.period)  # here, or the files get the blame
     if data.period_assumption:
         data.notes.append(data.period_assumption)
         tell("note", data.period_assumption)
@@ -84,7 +85,6 @@ def run(options: FitOptions) -> None:
     with blaming(tables):
         weighted = data_checks.weighted(data, data.weights())
     identity = resuming.identify(weighted, tables[0].labels, options.settings | more)
-    shortest = checked.shortest_lag + checked.window
 
     with ExitStack() as around_writing:
         with world.joined(options.settings["device"]):
@@ -95,15 +95,16 @@ def run(options: FitOptions) -> None:
                 return
             around_writing.enter_context(resuming.kept(checkpoint))
             with blaming(tables), recorded_warnings() as warned:
-                trained_on = _long_enough(weighted, shortest)
-                others = _train(model, trained_on, options.runs, checkpoint)
+                others = _train(model, weighted, options.runs, checkpoint)
         if not checkpoint.is_writer:
             return
         with blaming(tables), recorded_warnings() as later:
-            evidence = gather(model, trained_on, None, None)
+            evidence = gather(model, weighted, None, None)
             diagnosis, factors = judge(model, evidence, others), evidence.factors
+            checked, _ = model._recordings(data, None)
             if len(factors) < sum(data.lengths):  # the diagnosis had an excerpt, or left gaps out
-                factors = model._factors(data)
+                factors = model._factors(checked)
+            scores = None if model.frame_shape_ else model._model.scores(checked)
         report = ReportData(
             model,
             diagnosis,
@@ -115,9 +116,8 @@ def run(options: FitOptions) -> None:
             colours,
             data.previews if model.frame_shape_ else None,
             data.clock(),
-            None
-            if model.frame_shape_
-            else model._model.scores(data, factors, model._allows_gaps(data)),
+            scores,
+            () if scores is None else worst_moments(model._model, checked, scores),
         )
         summary = summarise(report, tables, options.request, options.settings) | {
             "identity": identity
@@ -139,17 +139,6 @@ def run(options: FitOptions) -> None:
         show(choice_in_words(model))
     show(str(report.diagnosis))
     show(f"Wrote {', '.join(contents)} in {options.folder}")
-
-
-def _long_enough(data: Recordings, shortest: int) -> Recordings:
-    kept = at_least(data, shortest)
-    if not 0 < len(kept.arrays) < len(data.arrays):  # if all are too short, the estimator says so
-        return data
-    warn(
-        f"{len(data.arrays) - len(kept.arrays)} of {len(data.arrays)} recordings have under "
-        f"{shortest} rows, too few for a pair. They get factors, but are not trained on."
-    )
-    return kept
 
 
 def _train(

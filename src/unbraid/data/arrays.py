@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from unbraid._checks import as_real_array, quoted
-from unbraid._errors import InputError, warn
+from unbraid._errors import InputError
 from unbraid._frames import Frames, Recording, check_frames_shape
 from unbraid._limits import check_channels
 from unbraid.data.spool import is_large, mapped
 
 
 def is_several(X: Any) -> bool:
-    """A list of tables is several recordings, while a list of rows is one."""
+    """A list of tables or of `Recordings` is several recordings, while a list of rows is one."""
     if isinstance(X, np.ndarray):  # of objects, as trials of different lengths are often kept
         is_line = X.dtype == object and 0 < X.size == max(X.shape, default=0)
         return is_line and np.ndim(X.flat[0]) > 0
     if not isinstance(X, list | tuple) or len(X) == 0:
         return False
-    if are_traces(X) and len(set(map(len, X))) > 1:
+    if hasattr(X[0], "arrays") or (are_traces(X) and len(set(map(len, X))) > 1):
         return True
     try:
         return (X[0].ndim if hasattr(X[0], "ndim") else np.ndim(X[0])) >= 2
@@ -57,6 +57,7 @@ def as_recording(data: Any, name: str) -> Recording:
     if array.ndim < 2:
         raise InputError(
             f"{name} must have shape (time, channels), but has {array.shape}. Reshape your data: "
+            "x.reshape(1, -1) makes a single row a table, as table.iloc[[row]] does; "
             "x.reshape(-1, 1) makes a single channel a column."
         )
     if array.size == 0:
@@ -104,24 +105,3 @@ def check_labels(name: str, data: Any, expected: list[str] | None) -> None:
             f"{name} has its columns in the order {quoted(labels, 4)}, where {quoted(expected, 4)} "
             "is expected. Put them in that order."
         )
-
-
-def warn_if_unsorted(parts: dict[str, Any]) -> None:
-    for name, data in parts.items():
-        index: Any = getattr(data, "index", None)
-        is_time = getattr(getattr(index, "dtype", None), "kind", "O") in "mM"
-        if is_time and len(falls := np.flatnonzero(index[1:] < index[:-1])):
-            warn(
-                f"The index of {name} is not sorted by time: {index[falls[0] + 1]} follows "
-                f"{index[falls[0]]}. The rows are taken as they come. Sort them with "
-                "sort_index(), or give each recording as a table of its own."
-            )
-
-
-def index_period(data: Any) -> float | None:
-    """The median step in seconds of a DataFrame's index, if that holds dates or time spans."""
-    index: Any = getattr(data, "index", None)
-    if getattr(getattr(index, "dtype", None), "kind", "O") not in "mM" or len(index) < 2:
-        return None
-    step = (index[1:] - index[:-1]).to_series().median() / np.timedelta64(1, "s")
-    return float(step) if step > 0 else None

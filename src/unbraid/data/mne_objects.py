@@ -13,6 +13,7 @@ from unbraid._limits import check_channels
 from unbraid.data.recordings import Recordings
 from unbraid.data.spool import stacked
 
+MARKED_BAD = "marked bad"
 _TRIGGER = re.compile(r"(status|sti|stim|trig|trg|trigger|marker|event)s?[\W_]*\d*", re.IGNORECASE)
 _UNITS = {107: "V", 112: "T", 201: "T/m", 6: "M"}  # by their codes in the FIF format
 
@@ -31,7 +32,7 @@ def unfit_channels(source: Any) -> dict[str, str]:
     """The reason to leave a channel out, under its name."""
     kinds = zip(source.ch_names, source.get_channel_types(), strict=True)
     triggers = (name for name, kind in kinds if kind == "stim" or _TRIGGER.fullmatch(name))
-    return dict.fromkeys(source.info["bads"], "marked bad") | dict.fromkeys(triggers, "trigger")
+    return dict.fromkeys(source.info["bads"], MARKED_BAD) | dict.fromkeys(triggers, "trigger")
 
 
 def units(source: Any) -> list[str]:
@@ -74,26 +75,34 @@ def samples(source: Any, spans: Sequence[slice], picks: Sequence[int]) -> np.nda
     )
 
 
-def as_recordings(X: Any, channels: Sequence[str] | None) -> Recordings:
-    """Those ``channels``, which are a fitted model's; or else all that are fit for use."""
-    sources, arrays = X if isinstance(X, list | tuple) else [X], []
-    if channels is None:
-        unfit = {name for source in sources for name in unfit_channels(source)}
-        channels = [name for name in sources[0].ch_names if name not in unfit]
-    if not channels:
-        raise InputError("X has only trigger channels and bad ones. Check X.info['bads'].")
-    check_channels("X", len(channels))
+def as_sessions(X: Any, channels: Sequence[str] | None, may_differ: bool) -> list[Recordings]:
+    """One for each object in X. ``channels`` are a fitted model's, and those of them that an object
+    marks bad are missing there. Without them it takes those that are fit for use: in all of the
+    objects, or in each if they ``may_differ``."""
+    sources, found = X if isinstance(X, list | tuple) else [X], []
+    unfit = {name for source in sources for name in unfit_channels(source)}
+    in_all = channels or [name for name in sources[0].ch_names if name not in unfit]
     for source in sources:
-        if lacking := [name for name in channels if name not in source.ch_names]:
-            raise InputError(f"X lacks the channels {quoted(lacking)}. Give the same throughout.")
         if source.info["sfreq"] != sources[0].info["sfreq"]:
             raise InputError("The recordings in X differ in their rates. Resample them to one.")
-        spans, picks = good_spans("X", source), [source.ch_names.index(one) for one in channels]
+        if not may_differ and (lacking := [one for one in in_all if one not in source.ch_names]):
+            raise InputError(
+                f"X lacks the channels {quoted(lacking)}. Give the same throughout, or fill them "
+                'in with missing="impute".'
+            )
+        wanted = source.ch_names if may_differ and not channels else in_all
+        skipped = source.info["bads"] if channels else unfit_channels(source)
+        names = [name for name in wanted if name in source.ch_names and name not in skipped]
+        if not names:
+            raise InputError("X has only trigger channels and bad ones. Check X.info['bads'].")
+        check_channels("X", len(names))
+        spans, picks = good_spans("X", source), [source.ch_names.index(one) for one in names]
         ends = np.cumsum([span.stop - span.start for span in spans])
-        arrays += np.split(samples(source, spans, picks), ends[:-1])
-    return Recordings(
-        arrays, channels, [units(source)[at] for at in picks], 1 / source.info["sfreq"]
-    )
+        arrays, own = np.split(samples(source, spans, picks), ends[:-1]), units(source)
+        data = Recordings(arrays, names, [own[at] for at in picks], 1 / source.info["sfreq"])
+        data._missing, data._has_checked_codes = "error" if names == in_all else "impute", True
+        found.append(data)
+    return found
 
 
 def over_all_samples(X: Any, values: np.ndarray) -> Any:
@@ -112,10 +121,11 @@ def with_channels(source: Any, channels: Sequence[str], values: np.ndarray) -> A
     """A copy in which these channels have ``values``, a row for each sample, where not NaN."""
 
     def replaced(old: np.ndarray) -> np.ndarray:
-        new = np.moveaxis(values.reshape(*old.shape[:-2], -1, len(channels)), -1, -2)
+        new = np.moveaxis(values[:, own].reshape(*old.shape[:-2], -1, len(own)), -1, -2)
         old[..., picks, :] = np.where(np.isnan(new), old[..., picks, :], new)
         return old
 
-    picks = [source.ch_names.index(name) for name in channels]
+    own = [at for at, name in enumerate(channels) if name in source.ch_names]
+    picks = [source.ch_names.index(channels[at]) for at in own]
     copy, every = source.copy().load_data(), np.arange(len(source.ch_names))
     return copy.apply_function(replaced, every, channel_wise=False, verbose="error")

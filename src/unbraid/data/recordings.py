@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from unbraid._errors import InputError
+from unbraid._errors import InputError, warn
 from unbraid._frames import Frames
 from unbraid.data.arrays import (
     as_recording,
     check_labels,
     column_labels,
     column_names,
-    index_period,
     labelled_parts,
-    warn_if_unsorted,
+    split_at,
 )
+from unbraid.data.clocks import Clock, common_period
 from unbraid.data.durations import in_words, seconds
-from unbraid.data.spikes import binned, spikes_of
+from unbraid.data.spikes import binned, of_units, spikes_of
 
 
 class Recordings:
@@ -32,7 +32,8 @@ class Recordings:
     Parameters
     ----------
     arrays : array or DataFrame of shape (rows, channels), or a list of those
-        One for each recording. Or frames of shape (rows, [colours,] height, width).
+        One for each recording. Or frames of shape (rows, [colours,] height, width). A jump in a
+        DataFrame's time index begins a new recording, and an unsorted one is refused.
     channels : list of str, optional
         A name for each channel. By default those of the DataFrames.
     units : str or list of str, optional
@@ -61,7 +62,11 @@ class Recordings:
     """
 
     _weights: np.ndarray | None = None  # a fit's sample_weight, for all rows end to end
-    _has_gaps = False  # their file's format marks missing values, so an estimator expects NaN
+    _origins: np.ndarray | None = None  # of stretches: the recording that each was cut from
+    _missing = "error"  # what NaN means in them: "gap", or "impute" as where a format marks it
+    _longest_step: float | None = None  # in seconds, of the steps in time that are no jumps
+    _omits_silent = False  # they count spikes, and a unit that never fired has no channel
+    _has_checked_codes = False  # a reader has looked for codes such as -9999, or has none to fear
 
     def __init__(
         self,
@@ -78,7 +83,8 @@ class Recordings:
             if array.shape[1:] != shape or column_names(part) != column_names(first):
                 raise InputError(
                     f"{name} has other channels than {first_name}. Give the same ones in the same "
-                    "order, with time down the rows."
+                    "order, with time down the rows. For sessions whose named channels differ, "
+                    'give the list itself to an estimator with missing="impute".'
                 )
         named = column_names(first) if channels is None else channels
         self.channels = _one_each("channels", named, shape)
@@ -87,13 +93,24 @@ class Recordings:
         self.units = _one_each(
             "units", [units] * shape[0] if isinstance(units, str) else units, shape
         )
-        self.period = index_period(first) if period is None else seconds("period", period)
         self.notes: list[str] = []
-        warn_if_unsorted(parts)
+        self.period: float | None = None
+        both = zip(parts.items(), self.lengths, strict=True)
+        break_at_jumps(self, [Clock(name, part, [length]) for (name, part), length in both])
+        if period is not None:
+            self.period, self._longest_step = seconds("period", period), None
 
     @staticmethod
-    def from_spikes(times: Any, unit_ids: Any, bin: float | str | timedelta) -> "Recordings":
-        """Count spikes in bins of time, with a channel for each unit. None is left out.
+    def from_spikes(
+        times: Any,
+        unit_ids: Any,
+        bin: float | str | timedelta,
+        *,
+        units: Sequence[Any] | None = None,
+        start: float | None = None,
+        stop: float | None = None,
+    ) -> "Recordings":
+        """Count spikes in bins of time, with a channel for each unit.
 
         Parameters
         ----------
@@ -103,12 +120,20 @@ class Recordings:
             Each spike's unit, as a number or a text. Sorted, they name the channels.
         bin : float, str or timedelta
             The width of a bin: seconds, or a duration such as "50ms".
+        units : list, optional
+            The units that were recorded, in the order of their channels; such as a model's
+            ``feature_names_in_``. One without a spike has counts of 0, and the spikes of any other
+            are left out. By default, the units that fire.
+        start, stop : float, optional
+            In seconds: where the first bin begins, and the time before which spikes count. A last
+            bin that ``stop`` would cut short is left out.
 
         Returns
         -------
         Recordings
-            The first bin begins at the time 0. If the first spike comes before that, or after a
-            tenth of the time that the spikes span, it is that spike's bin; ``notes`` says so.
+            Without ``start``, the first bin begins at the time 0. If the first spike comes before
+            that, or after a tenth of the time that the spikes span, it is that spike's bin;
+            ``notes`` says so. Without ``stop``, the last bin is that of the last spike.
 
         Examples
         --------
@@ -117,9 +142,11 @@ class Recordings:
         (['3', '7'], [[0, 1], [0, 2], [1, 0]])
         """
         spikes, width = spikes_of("from_spikes", times, unit_ids), seconds("bin", bin)
-        counts, _, note = binned(spikes, width)
+        spikes = spikes if units is None else of_units(spikes, units)
+        counts, _, note = binned(spikes, width, start, stop)
         data = Recordings(counts, spikes.units, "spikes", width)
         data.notes.append(note)
+        data._omits_silent, data._has_checked_codes = units is None, True
         return data
 
     @property
@@ -157,6 +184,17 @@ def unchecked(
     return data
 
 
+def break_at_jumps(data: Recordings, clocks: Sequence[Clock], needs_order: bool = True) -> None:
+    """Cut each of its arrays where its clock jumps, and give it their period."""
+    lengths = [clock.unbroken_lengths(needs_order, data._missing != "error") for clock in clocks]
+    both = zip(data.arrays, lengths, strict=True)
+    data.arrays = [one for x, own in both for one in (split_at(x, own) if own[1:] else [x])]
+    data.period, doubt = common_period({clock.name: clock.period for clock in clocks})
+    data._longest_step = max(clock.longest_step or 0 for clock in clocks) or None
+    if doubt:
+        warn(doubt)
+
+
 def with_arrays(data: Recordings, arrays: Iterable[Any]) -> Recordings:
     """Other rows of the same channels."""
     return unchecked(arrays, data.channels, data.period)
@@ -167,10 +205,23 @@ def stretches(data: Recordings, spans: Sequence[tuple[int, slice]]) -> Recording
     whole = slice(None)  # is not taken, since a view of an array on disk may be read at once
     parts = (data.arrays[at] if rows == whole else data.arrays[at][rows] for at, rows in spans)
     found = with_arrays(data, parts)
+    found._origins = origins(data)[[at for at, _ in spans]]
     if data._weights is None or not spans:
         return found
     each = np.split(data._weights, data._starts[1:-1])
     return with_weights(found, np.concatenate([each[at][rows] for at, rows in spans]))
+
+
+def with_values(data: Recordings, arrays: Iterable[Any]) -> Recordings:
+    """The same rows, with their weights and all else, but these values."""
+    found = copy(data)
+    found.arrays = list(arrays)
+    return found
+
+
+def origins(data: Recordings) -> np.ndarray:
+    """For each of its arrays, the number of the user's recording that it is a part of."""
+    return np.arange(len(data.arrays)) if data._origins is None else data._origins
 
 
 def at_least(data: Recordings, shortest: int) -> Recordings:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unbraid._checks import row_chunks
+from unbraid.data.spool import stacked
+
 _SAMPLE_CELLS = 2**21
 _RAREST = 1e-3  # of a channel's values; fewer than that are clipped as glitches, and do no harm
 
@@ -26,6 +29,42 @@ def sentinels(arrays: Sequence[np.ndarray]) -> dict[int, list[float]]:
             if (is_apart and _is_code(code)) or (-np.inf < code < 0 <= rest.min() < high):
                 found.setdefault(at, []).append(code)
     return found
+
+
+def codes_outside(values: np.ndarray, span: np.ndarray) -> dict[int, list[float]]:
+    """As `sentinels`, where each channel's lowest and highest reading are known. A code then need
+    not recur, so it is told in a single row."""
+    found: dict[int, list[float]] = {}
+    lowest, highest = span
+    # No code is a small number, and so most rows are passed at a glance.
+    for rows in row_chunks(*values.shape):
+        if not (np.abs(chunk := values[rows] + 0.0) > 98).any():
+            continue
+        is_far = (chunk < 2 * lowest - highest) | (chunk > 3 * np.abs(span).max(0))
+        for at in is_far.any(0).nonzero()[0].tolist():
+            far = np.unique(chunk[is_far[:, at], at]).tolist()
+            if codes := [one for one in far if _may_be_code(one, is_signed=lowest[at] < 0)]:
+                found.setdefault(at, []).extend(codes)
+    return found
+
+
+def without_codes(values: np.ndarray, codes: dict[int, list[float]]) -> np.ndarray:
+    """With NaN in their place."""
+
+    def piece(rows: slice) -> np.ndarray:
+        chunk = values[rows].astype(np.result_type(values.dtype, np.float32))
+        for at, own in codes.items():
+            chunk[np.isin(values[rows, at], own), at] = np.nan
+        return chunk
+
+    return stacked(map(piece, row_chunks(*values.shape))) if codes else values
+
+
+def _may_be_code(value: float, is_signed: bool) -> bool:
+    """Among readings that are never negative, so may any whole number far below 0."""
+    if value <= -99 and not is_signed and value % 1 == 0:
+        return True
+    return (value <= -99 or value >= 999) and _is_code(value)
 
 
 def _is_code(value: float) -> bool:

@@ -60,6 +60,11 @@ def _on_the_data(found: Findings, fit: FitFacts) -> Iterator[str]:
 
 
 def _on_the_channels(found: Findings, fit: FitFacts) -> Iterator[str]:
+    if apart := found.names[found.between_recordings].tolist():
+        yield (
+            'If the recordings have baselines of their own, fit again with center="recording" '
+            f"(--center recording): {are(apart)} mostly what tells them apart."
+        )
     if drifts := found.having("drift"):
         yield (
             f"Take the slow trend out of the channels and fit again, since {are(drifts)} a drift. "

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from unbraid.data.recordings import origins
 from unbraid.diagnosis import _other_channels, _other_times, _separation
 from unbraid.diagnosis._cut_rings import is_alone_on_a_ring
 from unbraid.diagnosis._evidence import Baseline, Evidence
@@ -21,6 +23,7 @@ FEWEST_PAIRS = 100  # held out, for a factor to be called identified
 # The least correlation with other stretches of time, other runs and other channels:
 RECURS, STABLE, SHARED = 0.95, 0.9, 0.8
 DRIFTING = 0.55  # the share of a factor's variance between long stretches of time
+BETWEEN_RECORDINGS = 0.5  # the share of a factor's variance
 AS_SLOW = 2.0  # a lacking factor that is at most this much faster may be mixed into a Gaussian one
 
 
@@ -38,6 +41,7 @@ class Findings:
     misaligned: np.ndarray  # other axes suit its steps better
     with_left_out: np.ndarray  # it may be mixed with a signal that the model lacks
     alone_on_a_ring: np.ndarray  # it folds a circle, or cuts it open
+    between_recordings: np.ndarray  # most of its variance lies between the recordings' means
     lacks_factors: bool
     n_held_out: int  # pairs; with smoothing, the independent ones that they are worth
 
@@ -109,9 +113,20 @@ def find(
         misaligned=misaligned & (status == "mixed"),
         with_left_out=with_left_out & (status == "mixed"),
         alone_on_a_ring=alone_on_a_ring & (status == "mixed"),
+        between_recordings=_share_between_recordings(evidence) > BETWEEN_RECORDINGS,
         lacks_factors=len(lacking) > 0,
         n_held_out=n_held_out,
     )
+
+
+def _share_between_recordings(evidence: Evidence) -> np.ndarray:
+    """Of each factor's variance. The pieces of a recording between its gaps count as one."""
+    values, rows = evidence.values, evidence.spread.first
+    homes = origins(evidence.channels[0])[evidence.starts.searchsorted(rows, side="right") - 1]
+    if not evidence.pairs.ordered or np.ptp(homes) == 0:
+        return np.zeros(values.shape[1])
+    means = pd.DataFrame(values).groupby(homes).transform("mean").to_numpy()
+    return means.var(0) / values.var(0).clip(min=1e-12)
 
 
 def _novelty(evidence: Evidence, baseline: Baseline, is_short: bool) -> tuple[Novelty, np.ndarray]:

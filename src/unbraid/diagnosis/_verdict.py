@@ -35,13 +35,18 @@ def verdict(found: Findings) -> tuple[str, str]:
     if lone := [group[0] for group in found.mixed if len(group) == 1 and group[0] not in cut]:
         doubts.append(f"{listed(lone)} may be mixed with a factor that the model lacks.")
     doubts += [text.format(are(who)) for key, text in _DOUBTS.items() if (who := found.having(key))]
-    idle = [f"{are(dead)} no better than noise."] if dead else []
+    remarks = [f"{are(dead)} no better than noise."] if dead else []
+    if apart := found.names[found.between_recordings].tolist():
+        remarks.append(
+            f"{are(apart)} mostly differences between recordings. If those are baselines, "
+            'center="recording" takes them away.'
+        )
     if doubts:
         rest = [f"{are(identified)} identified."] if identified else []
-        return "subspace", " ".join(doubts + rest + idle)
+        return "subspace", " ".join(doubts + rest + remarks)
     subject = are(identified) if dead else "Each factor is"
     reason = " up to sign and scale: no mix suits the data as well, in any stretch of time."
-    return "axes", " ".join([f"{subject} identified{reason}", *idle])
+    return "axes", " ".join([f"{subject} identified{reason}", *remarks])
 
 
 def listed(names: Iterable[str]) -> str:

@@ -1,24 +1,16 @@
-"""Checking what users pass as recordings, before any training."""
+"""From anything that users pass as recordings to a `Recordings`, with the checks that files get."""
 
-import hashlib
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, cast
+from copy import copy
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from unbraid._checks import (
-    as_real_array,
-    check_finite,
-    check_lengths,
-    check_weights,
-    quoted,
-    row_chunks,
-)
+from unbraid._checks import as_real_array, check_finite, check_lengths, check_weights, quoted
 from unbraid._errors import InputError, warn
 from unbraid._frames import Frames, Recording, check_finite_frames
 from unbraid.data import mne_objects
@@ -28,54 +20,108 @@ from unbraid.data.arrays import (
     check_labels,
     column_labels,
     column_names,
-    index_period,
     is_several,
     labelled_parts,
-    split_at,
-    warn_if_unsorted,
 )
-from unbraid.data.recordings import Recordings, n_rows, unchecked, windows, with_weights
-from unbraid.data.sentinels import sentinels
+from unbraid.data.clocks import Clock
+from unbraid.data.recordings import Recordings, break_at_jumps, n_rows, unchecked, with_weights
+from unbraid.data.sentinels import codes_outside, sentinels, without_codes
+from unbraid.ica import sessions
 from unbraid.ica.frames import checks as frame_checks
-from unbraid.preprocessing import Scaling
 
-_FILL_IN = 'Fill such values in; or, with missing="gap", a NaN breaks the recording there.'
+FILL_IN = (
+    'With missing="impute" the cells that exist are used, and with missing="gap" a NaN breaks the '
+    "recording there."
+)
+CANNOT_FILL = (
+    'This model was saved by an earlier release, and cannot fill holes. Use missing="gap", or fit '
+    "it again, by model.fit(X) or by unbraid fit."
+)
 _IN_FOLDS = (
     " Cross-validation, as in GridSearchCV, splits the rows but not lengths. Give it a list of "
     "recordings as X, which it splits by recording."
 )
-_COUNTERS = (
-    "Channels that only rise or only fall, as a clock or a row number does, will take up a factor. "
-    "Leave them out"
-)
-_FEWEST_COUNTED, _MOST_COUNTED = 200, 10_000  # rows, on which a counter is recognised
+
+
+class Terms(NamedTuple):
+    """On which data is taken. The defaults are those of a fit."""
+
+    missing: str  # the estimator's argument
+    is_fit: bool = True  # the data then sets the estimator's channels
+    can_fill: bool = True
+    needs_order: bool = True
+    span: np.ndarray | None = None  # each channel's lowest and highest value in training
 
 
 def as_recordings(
-    X: Any, lengths: Any, estimator: BaseEstimator, reset: bool, gaps: bool
-) -> Recordings:
-    """Anything that `fit` takes, with finite values and the estimator's channels."""
-    if mne_objects.is_mne(X):
-        names = None if reset else list(getattr(estimator, "feature_names_in_", ())) or None
-        X = mne_objects.as_recordings(X, names)
-    if lengths is not None and (isinstance(X, Recordings) or is_several(X)):
+    X: Any, lengths: Any, estimator: BaseEstimator, terms: Terms
+) -> tuple[Recordings, list[int]]:
+    """With the estimator's channels, with NaN only where ``_missing`` says what it means, and with
+    a break at each jump in time. Also the rows of each table or session that X lists."""
+    names = None if terms.is_fit else list(getattr(estimator, "feature_names_in_", ())) or None
+    is_whole = isinstance(X, Recordings) or mne_objects.is_mne(X)
+    if lengths is not None and (is_whole or is_several(X)):
         raise InputError("lengths splits one array, but X is a list of recordings. Leave it out.")
-    if isinstance(X, Recordings):
-        as_tables(labelled_parts(X.arrays, "X.arrays"), estimator, reset, gaps, X.channels)
-        return X
-    if reset and are_traces(X) and not is_several(X):
+    if mne_objects.is_mne(X):
+        X = mne_objects.as_sessions(X, names, may_differ=terms.missing == "impute")
+    if terms.is_fit and are_traces(X) and not is_several(X):
         raise InputError(
             f"X is a list of {len(X)} arrays of one dimension. If each is a trajectory of a single "
             "channel, give [x.reshape(-1, 1) for x in X]. If each is a channel, it is transposed: "
             "give np.column_stack(X)."
         )
-    first, parts = first_table(X), labelled_parts(X, "X")
-    tables = as_tables(parts, estimator, reset, gaps)
-    if lengths is not None:
-        tables = split_at(tables[0], check_lengths(lengths, len(tables[0]), advice=_IN_FOLDS))
-    elif reset:
-        warn_if_unsorted(parts)
-    return unchecked(tables, column_names(first), index_period(first))
+    parts = labelled_parts(X, "X")
+    missing = _meaning_of_nan(list(parts.values()), terms)
+    if any(isinstance(part, Recordings) for part in parts.values()):
+        data, sizes = sessions.joined(parts, names, missing)
+        as_tables(labelled_parts(data.arrays, "X.arrays"), estimator, terms, missing, data.channels)
+    else:
+        parts = sessions.with_same_columns(parts, names) if missing == "impute" else parts
+        tables, first = as_tables(parts, estimator, terms, missing), next(iter(parts.values()))
+        data, sizes = unchecked(tables, column_names(first)), list(map(len, tables))
+        each = [[size] for size in sizes]
+        each = each if lengths is None else [check_lengths(lengths, sizes[0], advice=_IN_FOLDS)]
+        clocks = [Clock(*named, own) for named, own in zip(parts.items(), each, strict=True)]
+        data._missing = missing
+        break_at_jumps(data, clocks, terms.needs_order)
+    return with_codes_missing(data, terms.span), sizes
+
+
+def _meaning_of_nan(parts: list[Any], terms: Terms) -> str:
+    """Cells that a reader has marked as missing are filled in without being asked, if they can."""
+    is_marked = any(getattr(part, "_missing", "") == "impute" for part in parts)
+    if terms.missing != "error" or not is_marked:
+        return terms.missing
+    first = parts[0].arrays[0] if isinstance(parts[0], Recordings) else parts[0]
+    return "impute" if terms.can_fill and not isinstance(first, Frames) else "gap"
+
+
+def with_codes_missing(data: Recordings, span: np.ndarray | None) -> Recordings:
+    """A code such as -9999 is refused or missing, as it is in a file."""
+    if data.arrays[0].ndim > 2:
+        return data
+    codes = {} if data._has_checked_codes else sentinels(data.arrays)
+    if span is not None and data._missing != "error":
+        for at, more in (one for x in data.arrays for one in codes_outside(x, span).items()):
+            codes[at] = [*codes.get(at, ()), *more]
+    if not codes:
+        return data
+    found = codes_in_words(codes, data.channels)
+    if data._missing == "error":
+        raise InputError(f"{found} {FILL_IN} Either takes such codes as NaN.")
+    warn(f"{found} It is taken as missing.")
+    data = copy(data)
+    data.arrays, data._has_checked_codes = [without_codes(x, codes) for x in data.arrays], True
+    return data
+
+
+def codes_in_words(codes: dict[int, list[float]], channels: Sequence[str] | None) -> str:
+    spelled = sorted({f"{code:g}" for own in codes.values() for code in own})
+    where = quoted(channels[at] for at in codes) if channels else quoted(codes).replace("'", "")
+    return (
+        f"{', '.join(spelled[:4])} lies far from all readings, so it seems to stand for none, in "
+        f"the channel{'s' * (len(codes) > 1)} {where}{'' if channels else ' (counting from 0)'}."
+    )
 
 
 def weighted(data: Recordings, sample_weight: Any) -> Recordings:
@@ -100,23 +146,27 @@ def weighted(data: Recordings, sample_weight: Any) -> Recordings:
 
 def first_table(X: Any) -> Any:
     """Something that shows the channels of X."""
-    if isinstance(X, Recordings):
-        return _under_names(X.arrays[0], X.channels)
-    return next(iter(labelled_parts(X, "X").values()))
+    first = next(iter(labelled_parts(X, "X").values()))
+    return _under_names(first.arrays[0], first.channels) if isinstance(first, Recordings) else first
 
 
 def as_tables(
     parts: dict[str, Any],
     estimator: BaseEstimator,
-    reset: bool,
-    gaps: bool,
+    terms: Terms,
+    missing: str,
     channels: list[str] | None = None,
 ) -> list[Recording]:
-    """With the estimator's channels or shape of frame, which ``reset`` takes from the first.
+    """With the estimator's channels or shape of frame, which a fit takes from the first.
 
     ``channels`` names those of all parts, which are then plain arrays.
     """
     tables = [as_recording(data, name) for name, data in parts.items()]
+    reset, gaps = terms.is_fit, missing != "error"
+    if missing == "impute" and isinstance(tables[0], Frames):
+        raise InputError('Missing pixels are not filled in. Use missing="gap" for frames.')
+    if missing == "impute" and not terms.can_fill:
+        raise InputError(CANNOT_FILL)
     if reset:
         estimator.frame_shape_ = getattr(tables[0], "frame_shape", None)
     whose = f"{next(iter(parts))} has" if reset else "the model was fitted on"
@@ -124,7 +174,7 @@ def as_tables(
         frame_checks.check_like(name, table, estimator.frame_shape_, whose)
         if isinstance(table, Frames):
             estimator.n_features_in_ = math.prod(table.frame_shape)
-            check_finite_frames(table, name, gaps, _FILL_IN)
+            check_finite_frames(table, name, gaps, FILL_IN)
     if estimator.frame_shape_ is None:
         named = dict.fromkeys(parts, _under_names(tables[0], channels)) if channels else parts
         _check_tables(named, cast(list[np.ndarray], tables), estimator, reset, gaps)
@@ -156,11 +206,13 @@ def _check_tables(
                 cause = f"{name} has other channels than {next(iter(parts))}"
             else:
                 cause = f"{name} has other channels than the model was fitted on"
+            hint = ' Named channels may differ under missing="impute".' * bool(column_names(data))
             raise InputError(
-                f"{cause}. Give the same ones in the same order, with time down the rows. {error}"
+                f"{cause}. Give the same ones in the same order, with time down the rows.{hint} "
+                f"{error}"
             ) from None
         columns = [str(column) for column in getattr(data, "columns", ())]
-        check_finite(tables[number], name, columns or None, gaps, _FILL_IN)
+        check_finite(tables[number], name, columns or None, gaps, FILL_IN)
 
 
 def _check_orientation(tables: Sequence[np.ndarray]) -> None:
@@ -171,59 +223,3 @@ def _check_orientation(tables: Sequence[np.ndarray]) -> None:
             f"({n_channels}). Time must run down the rows, so transpose it. If it does already, "
             "record for longer or reduce the channels first, as with PCA."
         )
-
-
-def warn_if_turned(data: Recordings) -> None:
-    """Many transposed trials add up to enough rows; but so do short trials of many channels."""
-    recordings = data.arrays
-    if doubt := frame_checks.doubt_about(recordings):
-        warn(doubt)
-    if all(one.ndim == 2 and len(one) < one.shape[1] for one in recordings):
-        sample = [np.asarray(recording, np.float64) for recording in recordings[:20]]
-        down, across = (
-            sum(np.abs(np.diff(x, axis=axis)).mean() for x in sample) for axis in (0, 1)
-        )
-        if across < down / 2:
-            warn(
-                "The recordings look transposed: they are wider than long, and smoother across "
-                "than down. Time must run down the rows."
-            )
-
-
-def warn_of_odd_channels(data: Recordings, scaling: Scaling, where: str) -> None:
-    names = data.channels or []
-    constant, clipped = scaling.deviation == 0, np.isfinite(scaling.limits[0])
-    labels = [repr(name) for name in names] or [str(at) for at in range(len(constant))]
-    counting = where + ("" if names else " (counting from 0)")
-    for which, what in (
-        (constant, "Constant channels are ignored"),
-        (clipped, "Channels with a few extreme outliers are clipped to their usual range"),
-        (_counts_rows(data), _COUNTERS),
-    ):
-        if which.any():
-            warn(f"{what}{counting}: {', '.join(labels[at] for at in np.flatnonzero(which))}.")
-    if codes := sentinels(data.arrays):
-        spelled = sorted({f"{code:g}" for own in codes.values() for code in own})
-        warn(
-            f"{', '.join(spelled)} seems to stand for no reading, in the channels{counting} "
-            f"{', '.join(labels[at] for at in codes)}. As a value it ruins the fit. Replace it "
-            'with NaN, and pass missing="gap".'
-        )
-    digests = [hashlib.sha256() for _ in labels]
-    for recording in data.arrays:
-        for rows in row_chunks(*recording.shape):
-            columns = np.array(recording[rows].T, order="C") + 0  # -0.0 becomes 0.0
-            for digest, column in zip(digests, columns, strict=True):
-                digest.update(column.data)
-    alike = defaultdict(list)
-    for at in np.flatnonzero(~constant):
-        alike[digests[at].digest()].append(labels[at])
-    if groups := [" = ".join(group) for group in alike.values() if len(group) > 1]:
-        warn(f"Duplicate channels add nothing{counting}: {'; '.join(groups)}.")
-
-
-def _counts_rows(data: Recordings) -> np.ndarray:
-    """Which channels move one way in nearly every row. A clock may start anew now and then."""
-    rows = np.arange(min(n_rows(data), _MOST_COUNTED, 2**22 // data.arrays[0].shape[1]))
-    moves = np.sign(np.diff(windows(data, rows, 1)[:, 0], axis=0))
-    return (np.abs(moves.mean(0)) > 0.98) & (len(rows) >= _FEWEST_COUNTED)

@@ -1,31 +1,17 @@
 """Warnings about new recordings that are unlike those of the fit."""
 
-import math
-
 import numpy as np
 
 from unbraid._checks import quoted
-from unbraid.data.durations import in_words
 from unbraid.data.recordings import Recordings, n_rows, windows
 from unbraid.ica.uses.decoder import Decoder
 from unbraid.preprocessing import Preprocessing, Scaling
 
-SAME_PERIOD = 0.05
 # A value is far outside if it is so many deviations beyond its channel's range in training. Where
 # that range is not known, it is taken to reach so many from the mean.
 FAR, UNKNOWN_RANGE = 2.0, 6.0
 MANY_SHARE, FEWEST_ROWS = 0.05, 10
 _LOOKED_AT_CELLS = 2**20
-
-
-def about_period(period: float | None, trained: float | None) -> list[str]:
-    """For a model that smooths."""
-    if not period or not trained or math.isclose(trained, period, rel_tol=SAME_PERIOD):
-        return []
-    return [
-        f"The model smooths over rows that were {in_words(trained)} apart, but these are "
-        f"{in_words(period)} apart. Resample them, or fit on rows like these."
-    ]
 
 
 def about_range(

@@ -137,7 +137,7 @@ class MultiscaleEmbedding(Embedding):
     has no delay.
 
     Its ``steps`` do not lead to the encoder. They smooth the channels at the width that weighs
-    most, for the diagnosis and the scores of single rows, and pairs are counted by the middles of
+    most, for the diagnosis, and pairs are counted by the middles of
     those windows.
     """
 
@@ -199,8 +199,7 @@ class MultiscaleEmbedding(Embedding):
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description, tensors = super().to_saved()
         own = {"gap": list(self.gap), "shortest": self.shortest, "held_out": self.held_out.tolist()}
-        for prefix, step in (("channels", self.channels), ("multiscale", self.multiscale)):
-            tensors |= {f"{prefix}.{name}": tensor for name, tensor in step.state().items()}
+        tensors |= self.channels.state("channels.") | self.multiscale.state("multiscale.")
         return description | {"multiscale": own}, tensors
 
 

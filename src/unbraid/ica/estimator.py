@@ -17,11 +17,14 @@ from unbraid._errors import InputError, warn
 from unbraid._kernels import small_operations
 from unbraid.data import Pairs, Recordings
 from unbraid.data.arrays import is_several, labelled_parts, split_at
+from unbraid.data.clocks import warn_of_period
 from unbraid.data.mne_objects import is_mne, over_all_samples
-from unbraid.ica import data_checks, fitting, modalities, saving
+from unbraid.ica import data_checks, fitting, modalities, pairing, saving
+from unbraid.ica.data_checks import Terms
+from unbraid.ica.intake import completed
 from unbraid.ica.model import FittedModel
 from unbraid.ica.pipelines import Containers, OnProgress, Transforms, warn_if_in_a_pipeline
-from unbraid.ica.settings import allows_gaps, check_settings, own_encoders
+from unbraid.ica.settings import check_missing, check_settings, own_encoders
 from unbraid.ica.solvers import Solvers
 from unbraid.ica.solvers.problem import THE_DATA, Context
 from unbraid.ica.uses.using import Uses
@@ -72,9 +75,13 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
     max_steps, batch_size : "auto" or int
         The most steps over all stages, which are scaled to fit; and the pairs in each. A stage that
         is tried again counts once.
-    missing : "error" or "gap"
-        With "gap", a row that has a NaN is a break that no pair or window crosses, and its factors
-        are NaN.
+    missing : "error", "impute" or "gap"
+        With "impute", the cells that exist are used: a row has no factors only if too little of it
+        and of the rows before it is known, and sessions may differ in their named channels. Cells
+        that a reader has marked as missing are treated so under "error" too. With "gap", a row that
+        has a NaN is a break that no pair or window crosses, and its factors are NaN.
+    center : "all" or "recording"
+        "recording" takes away each recording's own mean, for sessions with baselines of their own.
     device : "auto", or a torch device
         Where to train; "auto" takes CUDA if there is one. The fitted model lives on the CPU.
     random_state : int, numpy Generator or RandomState, or None
@@ -147,6 +154,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         max_steps: int | str = "auto",
         batch_size: int | str = "auto",
         missing: str = "error",
+        center: str = "all",
         device: str | torch.device = "auto",
         random_state: RandomState = None,
     ) -> None:
@@ -163,6 +171,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         self.max_steps = max_steps
         self.batch_size = batch_size
         self.missing = missing
+        self.center = center
         self.device = device
         self.random_state = random_state
 
@@ -206,7 +215,8 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         Parameters
         ----------
         X : array, memmap, tensor or DataFrame of shape (rows, channels), or a list of those
-            Or a `Recordings`, which can carry the period. Or MNE's ``Raw`` or ``Epochs``, without
+            Or a `Recordings`, which can carry the period, or a list with one for each session. A
+            jump in a DataFrame's time index is a break. Or MNE's ``Raw`` or ``Epochs``, without
             their trigger channels and what is marked bad. Or frames of shape (rows, [colours,]
             height, width), also as an HDF5 dataset. They stay where they are and in their own type,
             and are read a batch at a time.
@@ -315,7 +325,7 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "gap"
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
     def _fit_in_time(self, X: Any, lengths: Any, callbacks: Callbacks, weights: Any = None) -> Self:
@@ -323,11 +333,12 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
             raise InputError("Two encoders are for two modalities. Give one, or use fit_pairs.")
         # The channels are noted on a stand-in, so that a refit that fails changes nothing.
         channels = type(self)()
-        data = data_checks.as_recordings(X, lengths, channels, True, gaps := self._allows_gaps(X))
+        data, _ = data_checks.as_recordings(
+            X, lengths, channels, Terms(check_missing(self.missing))
+        )
         data = data_checks.weighted(data, weights)
         frames = channels.frame_shape_ is not None
-        params = self.get_params(deep=False) | ({"missing": "gap"} if gaps else {})
-        settings = check_settings(params, data.period, frames=frames)
+        settings = check_settings(self.get_params(deep=False), data.period, frames=frames)
         with small_operations(settings.has_small_steps and not frames):
             model = fitting.fit_in_time(settings, data, self._solvers, self._context(callbacks))
         self._take_over(model, [channels])
@@ -338,15 +349,13 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         settings = check_settings(self.get_params(deep=False), paired=True)
         is_shared = modalities.is_shared(shared, X, X_tilde, len(own_encoders(self.encoder)))
         channels = [type(self)() for _ in range(1 if is_shared else 2)]
-        sides, pairs = modalities.paired(X, X_tilde, channels, settings.gaps, reset=True)
+        sides = modalities.paired(X, X_tilde, channels, Terms(check_missing(self.missing)))
         if is_shared and shared == "auto":
             modalities.warn_if_unlike(sides[THE_DATA], settings.n_components or 1)
         with small_operations(
             settings.has_small_steps and not any(c.frame_shape_ for c in channels)
         ):
-            model = fitting.fit_pairs(
-                settings, sides, pairs, self._solvers, self._context(callbacks)
-            )
+            model = fitting.fit_pairs(settings, sides, self._solvers, self._context(callbacks))
         return self._take_over(model, channels)
 
     def _context(self, callbacks: Callbacks) -> Context:
@@ -369,13 +378,13 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         self._model, self._warned = model, set()
         return self
 
-    def _transform(self, X: Any, lengths: Any, side: str) -> Any:
+    def _transform(self, X: Any, lengths: Any, side: str, causal: bool) -> Any:
         check_is_fitted(self)
         number = int(check_choice("side", side, ("auto", "first", "second")) == "second")
         if side == "auto" and self._second is not None:
             number = modalities.side_of(data_checks.first_table(X), [self, self._second])
-        data = self._recordings(X, lengths, number)
-        factors = self._factors(data, number)
+        data, sizes = self._recordings(X, lengths, number)
+        factors = self._factors(data, number, causal)
         if is_mne(X):
             return over_all_samples(X, factors)
         is_one = lengths is None and len(data.arrays) == 1
@@ -383,14 +392,15 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
             warn_if_in_a_pipeline()
         if not is_several(X):
             return Containers.transform(self, X, factors)
-        parts = zip(labelled_parts(X, "X").values(), split_at(factors, data.lengths), strict=True)
+        parts = zip(labelled_parts(X, "X").values(), split_at(factors, sizes), strict=True)
         return [Containers.transform(self, part, own) for part, own in parts]
 
-    def _factors(self, data: Recordings, side: int = 0) -> np.ndarray:
+    def _factors(self, data: Recordings, side: int = 0, causal: bool = False) -> np.ndarray:
         """Of checked recordings, with any warnings about them."""
-        factors = self._model.factors(data, has_gaps := self._allows_gaps(data), side)
-        names = list(getattr(self._channels(side), "feature_names_in_", ()))
-        for doubt in self._model.doubts(data, has_gaps, side, names):
+        model, names = self._model, list(getattr(self._channels(side), "feature_names_in_", ()))
+        complete = model.completed(data, side) if model.baselines or not causal else data
+        factors = model.causal_factors(data, side) if causal else model.factors(complete, side)
+        for doubt in model.doubts(complete, side, names):
             if doubt not in self._warned:
                 warn(doubt)
                 self._warned.add(doubt)
@@ -403,27 +413,37 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         check_is_fitted(self)
         if not self.shared_:
             raise InputError(f"This model pairs two modalities, not rows in time. {remedy}")
-        data = data_checks.weighted(self._recordings(X, lengths), weights)
-        data, pairs = self._model.pairs_in_time(data, self._allows_gaps(X))
+        data = data_checks.weighted(self._recordings(X, lengths, in_time=True)[0], weights)
+        data, pairs = self._model.pairs_in_time(self._model.completed(data))
         return [data], pairs
 
     def _given_pairs(self, X: Any, X_tilde: Any, remedy: str) -> tuple[list[Recordings], Pairs]:
         check_is_fitted(self)
         channels = [self] if self._second is None else [self, self._second]
-        sides, pairs = modalities.paired(X, X_tilde, channels, allows_gaps(self.missing), False)
+        sides = modalities.paired(X, X_tilde, channels, self._terms())
         if self._model.has_memory:
             raise InputError(
                 f"This model sees each row with its neighbours in time, which explicit pairs lack. "
                 f"{remedy} Or fit with smoothing=1 and no window."
             )
-        return list(sides.values()), pairs
+        return pairing.given_pairs(completed(self._model.intakes, list(sides.values())))
 
-    def _recordings(self, X: Any, lengths: Any, side: int = 0) -> Recordings:
-        gaps = self._allows_gaps(X)
-        return data_checks.as_recordings(X, lengths, self._channels(side), False, gaps)
+    def _recordings(
+        self, X: Any, lengths: Any, side: int = 0, in_time: bool = False
+    ) -> tuple[Recordings, list[int]]:
+        """As `data_checks.as_recordings`. With ``in_time``, their order matters to any model."""
+        terms = self._terms(side)
+        terms = terms._replace(needs_order=terms.needs_order or in_time)
+        data, sizes = data_checks.as_recordings(X, lengths, self._channels(side), terms)
+        if terms.needs_order:
+            warn_of_period(data.period, self._model.period)
+        return data, sizes
 
-    def _allows_gaps(self, X: Any) -> bool:
-        return allows_gaps(self.missing) or (isinstance(X, Recordings) and X._has_gaps)
+    def _terms(self, side: int = 0) -> Terms:
+        model, missing = self._model, check_missing(self.missing)
+        knows_span = model.decoder and not side and not model.baselines
+        span = model.decoder.channels.limits if model.decoder and knows_span else None
+        return Terms(missing, False, bool(model.intakes), model.needs_order(missing), span)
 
     def _channels(self, side: int) -> BaseEstimator:
         return self._second if side and self._second is not None else self

@@ -12,19 +12,22 @@ from unbraid._ranks import from_first_rank
 from unbraid.data import Pairs, Recordings
 from unbraid.data.recordings import row_weights, starts
 from unbraid.data.spool import stacked
-from unbraid.ica import data_checks, pairing
+from unbraid.ica import odd_channels, pairing
 from unbraid.ica.choice import Measures, choose, measure
 from unbraid.ica.counting import count_factors
 from unbraid.ica.embedding import Embedding, MultiscaleEmbedding
 from unbraid.ica.fingerprint import Fingerprint
 from unbraid.ica.frames.inputs import FAST_PIXELS
+from unbraid.ica.intake import Intake, completed
 from unbraid.ica.model import FittedModel, Training
 from unbraid.ica.order import rows_that_show_order
 from unbraid.ica.settings import Settings
-from unbraid.ica.smoothed import check_counts
+from unbraid.ica.smoothed import check_counts, looks_like_counts
 from unbraid.ica.solvers import Solvers
 from unbraid.ica.solvers.problem import THE_DATA, Context, Problem, Side, Solution, check_rank
+from unbraid.ica.uses.calibration import fit_monitor
 from unbraid.ica.uses.decoder import Decoder
+from unbraid.ica.uses.sensors import SensorLimits
 from unbraid.preprocessing import FrameScaling, Preprocessing, Scaling
 from unbraid.preprocessing.frames import shrink_to
 from unbraid.stats.rings import find_rings
@@ -38,7 +41,24 @@ def fit_in_time(
 ) -> FittedModel:
     if settings.features == "counts":
         check_counts(data)
-    data = pairing.unbroken(data, settings.shortest_lag, settings.window, settings.gaps)
+    intakes, sensors, is_counts, complete = [], None, False, data
+    if data.arrays[0].ndim == 2:
+        is_counts = settings.features == "counts" or (
+            settings.features is None and looks_like_counts(data)
+        )
+        in_time, centres = not settings.asks_for_single_rows, settings.centres_recordings
+        intakes = [from_first_rank(Intake.fit(data, in_time, centres, is_counts))]
+        sensors, complete = SensorLimits.fit(data, is_counts), intakes[0].completed(data)
+    kept = pairing.unbroken(complete, settings.shortest_lag, settings.window)
+    pairing.warn_of_losses(complete, kept, settings.shortest_lag + settings.window)
+    model = _fit_unbroken(settings, kept, is_counts, solvers, context)
+    monitor = model.monitor and replace(model.monitor, sensors=sensors)
+    return replace(model, intakes=intakes, monitor=monitor, longest_step=data._longest_step)
+
+
+def _fit_unbroken(
+    settings: Settings, data: Recordings, is_counts: bool, solvers: Solvers, context: Context
+) -> FittedModel:
     sample, pairs = pairing.pairs_in_time(data, settings.lags, settings.window, settings.widths[0])
     problem = Problem(settings, _sides(settings, {THE_DATA: sample}, pairs), pairs, context, data)
     channels = problem.sides[0].steps.scaling
@@ -48,14 +68,11 @@ def fit_in_time(
         return _fit_as_given(problem, solvers)
 
     rows = pairing.multiscale_rows(data, settings.rows_of_a_pair)
-    problem = problem._replace(
-        plan=from_first_rank(solvers.multiscale.planner.plan(settings, rows, channels))
-    )
-    problem = _counted(problem, solvers)
+    plan = from_first_rank(solvers.multiscale.planner.plan(settings, rows, channels, is_counts))
+    problem = _counted(problem._replace(plan=plan), solvers)
     measures = from_first_rank(measure(problem))
     name = _as_allowed(choose(measures), settings)
-    assert problem.plan is not None
-    if name == "multiscale" and problem.plan.kind != "power":
+    if name == "multiscale" and plan.kind != "power":
         check_rank(problem.sides[0], problem.settings, measures.linear)
     solution = getattr(solvers, name).solve(problem, settings.max_steps)
     return _finished(problem, solution, solvers, name, measures)
@@ -65,13 +82,17 @@ def fit_in_time(
 def fit_pairs(
     settings: Settings,
     named: dict[str, Recordings],
-    pairs: Pairs,
     solvers: Solvers,
     context: Context,
 ) -> FittedModel:
     """``named`` holds the rows of each modality, under its name in messages."""
-    sides = _sides(settings, named, pairs)
-    return _fit_as_given(Problem(settings, sides, pairs, context, sides[0].data), solvers)
+    tables = [data for data in named.values() if data.arrays[0].ndim == 2]
+    intakes = [from_first_rank(Intake.fit(data, False, False, False)) for data in tables]
+    intakes = intakes if len(tables) == len(named) else []
+    whole, pairs = pairing.given_pairs(completed(intakes, list(named.values())))
+    sides = _sides(settings, dict(zip(named, whole, strict=True)), pairs)
+    model = _fit_as_given(Problem(settings, sides, pairs, context, sides[0].data), solvers)
+    return replace(model, intakes=intakes)
 
 
 def _fit_as_given(problem: Problem, solvers: Solvers) -> FittedModel:
@@ -94,14 +115,16 @@ def _as_allowed(name: str, settings: Settings) -> str:
 def _sides(settings: Settings, named: dict[str, Recordings], pairs: Pairs) -> list[Side]:
     """Each modality with its scaling, after the checks that warn of odd data."""
     for data in named.values():
-        data_checks.warn_if_turned(data)
+        odd_channels.warn_if_turned(data)
     pairing.check_enough(pairs)
     sides = []
     for name, data in named.items():
         if data.arrays[0].ndim == 2:
             scaling: Scaling | FrameScaling = Scaling.fit(data)
             assert isinstance(scaling, Scaling)
-            data_checks.warn_of_odd_channels(data, scaling, f" in {name}" if len(named) > 1 else "")
+            odd_channels.warn_of_odd_channels(
+                data, scaling, f" in {name}" if len(named) > 1 else ""
+            )
         else:
             is_fast = settings.preset == "fast"
             scaling = FrameScaling.fit(
@@ -130,17 +153,15 @@ def _finished(
     """Add what is fitted once the factors are known."""
     settings, data, channels = problem.settings, solution.data, problem.sides[0].steps.scaling
     embedding, factors, order = _in_standard_form(solution, channels, problem.pairs.ordered)
-    steps, decoder, enough = embedding.steps[0], None, None
-    features = steps.features(data)
+    steps, decoder, monitor, enough = embedding.steps[0], None, None, None
     if isinstance(channels, Scaling):
         n_steps = (
             0
             if solution.is_linear
             else min(solvers.decoder_steps, settings.max_steps or solvers.decoder_steps)
         )
-        decoder = Decoder.fit(
-            data, channels, features, steps, factors, n_steps, problem.context.rng
-        )
+        decoder = Decoder.fit(data, channels, factors, n_steps, problem.context.rng)
+        monitor = fit_monitor(embedding, decoder, data)
         enough = rows_that_show_order(data, channels) if embedding.reach > 1 else None
     history = [
         {k: v for k, v in check._asdict().items() if k != "total"} for check in solution.history
@@ -160,9 +181,10 @@ def _finished(
             solution.weight_decay,
             history,
         ),
-        fingerprint=Fingerprint.of(steps, features),
+        fingerprint=Fingerprint.of(steps, steps.features(data, lazily=True)),
         rings=from_first_rank(find_rings(factors)),
         decoder=decoder,
+        monitor=monitor,
         rows_that_show_order=enough,
     )
 

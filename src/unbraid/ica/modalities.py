@@ -8,11 +8,10 @@ from sklearn.base import BaseEstimator
 
 from unbraid._errors import InputError, warn
 from unbraid._frames import frame_shape_of
-from unbraid.data import Pairs, Recordings
+from unbraid.data import Recordings
 from unbraid.data.arrays import column_names
 from unbraid.data.recordings import unchecked
-from unbraid.ica.data_checks import as_tables
-from unbraid.ica.pairing import given_pairs
+from unbraid.ica.data_checks import Terms, as_tables, with_codes_missing
 from unbraid.ica.solvers.problem import THE_DATA
 from unbraid.stats import moments
 
@@ -51,6 +50,8 @@ def warn_if_unlike(data: Recordings, n_components: int) -> None:
     if first.ndim > 2 or width > _WIDEST or len(first) < _PAIRS_PER_CHANNEL * width * stride:
         return
     halves = [np.asarray(half[::stride], np.float64) for half in (first, second)]
+    if np.isnan(halves).any():
+        return
     reach = np.abs(halves).max((0, 1)).clip(min=1e-300)
     one, other = ((half / reach) - (half / reach).mean(0) for half in halves)
     spread = np.vstack([one, other]).std(0).clip(min=1e-300)
@@ -86,19 +87,21 @@ def _differ(one: Channels, other: Channels) -> bool:
 
 
 def paired(
-    X: Any, X_tilde: Any, channels: Sequence[BaseEstimator], gaps: bool, reset: bool
-) -> tuple[dict[str, Recordings], Pairs]:
-    """The rows of each modality under its name, and their pairs. ``channels`` holds the record of
-    each one's channels, which ``reset`` fills in."""
-    halves = {"X": X, "X_tilde": X_tilde}
-    groups = [halves] if len(channels) == 1 else [{name: half} for name, half in halves.items()]
-    first, second = (
-        table
-        for group, own in zip(groups, channels, strict=True)
-        for table in as_tables(group, own, reset, gaps)
-    )
-    whole, pairs = given_pairs(first, second, gaps)
-    if len(channels) == 1:
-        return {THE_DATA: unchecked(whole, column_names(X))}, pairs
-    both = zip(halves.items(), whole, strict=True)
-    return {name: unchecked([rows], column_names(half)) for (name, half), rows in both}, pairs
+    X: Any, X_tilde: Any, channels: Sequence[BaseEstimator], terms: Terms
+) -> dict[str, Recordings]:
+    """The rows of each modality under its name. ``channels`` holds the record of each one's
+    channels, which a fit fills in."""
+    halves, found = {"X": X, "X_tilde": X_tilde}, {}
+    groups = {THE_DATA: halves} if len(channels) == 1 else {k: {k: x} for k, x in halves.items()}
+    for (name, group), own in zip(groups.items(), channels, strict=True):
+        tables = as_tables(group, own, terms, terms.missing)
+        data = unchecked(tables, column_names(next(iter(group.values()))))
+        data._missing = terms.missing
+        found[name] = with_codes_missing(data, None)
+    first, second = (len(array) for data in found.values() for array in data.arrays)
+    if first != second:
+        raise InputError(
+            f"X has {first} rows and X_tilde has {second}. Row i of one must belong with row i of "
+            "the other."
+        )
+    return found

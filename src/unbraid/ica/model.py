@@ -1,29 +1,37 @@
 """`FittedModel`: all that a fit leaves. The estimator, the commands, the diagnosis and the report
 use its methods."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor, nn
 
-from unbraid._checks import row_chunks
-from unbraid._errors import InputError
+from unbraid._checks import check_positive, row_chunks
+from unbraid._errors import InputError, warn
 from unbraid._kernels import small_operations
 from unbraid.data import Pairs, Recordings
-from unbraid.data.recordings import n_rows, windows
+from unbraid.data.arrays import split_at
+from unbraid.data.recordings import n_rows, starts, windows, with_arrays
 from unbraid.data.spool import stacked
 from unbraid.ica import gaps, pairing
+from unbraid.ica.causal import CausalPass
 from unbraid.ica.critic import SCORED_PAIRS
-from unbraid.ica.doubts import about_period, about_range
-from unbraid.ica.embedding import Embedding, embedding_from_saved
+from unbraid.ica.doubts import about_range
+from unbraid.ica.embedding import Embedding, MultiscaleEmbedding, embedding_from_saved
 from unbraid.ica.fingerprint import Fingerprint
+from unbraid.ica.intake import Intake, completed
 from unbraid.ica.order import check_order
 from unbraid.ica.uses.decoder import Decoder
+from unbraid.ica.uses.monitor import LONGEST_MEAN, Monitor, Scored
 from unbraid.preprocessing import Scaling
+from unbraid.preprocessing.baselines import Baselines
 from unbraid.stats.rings import Ring
 from unbraid.training import default_torch_state
+
+_REFIT = "Fit it again with this release, by model.fit(X) or by unbraid fit."
 
 
 class Training(NamedTuple):
@@ -39,8 +47,8 @@ class Training(NamedTuple):
 
 @dataclass(frozen=True)
 class FittedModel:
-    """Its methods take checked recordings. With ``has_gaps`` their rows may hold NaN, and those
-    rows get NaN. For two modalities, all but `factors` and `score` concern the first."""
+    """Its methods take checked recordings. Rows that are gaps get NaN. For two modalities, all
+    but `factors` and `score` concern the first."""
 
     embedding: Embedding
     solver: str
@@ -48,16 +56,35 @@ class FittedModel:
     period: float | None
     candidates: list[dict[str, Any]]
     training: Training
-    # These three are None in a model that was first saved in format 1.
+    # These four are None in a model that was first saved in format 1.
     fingerprint: Fingerprint | None
     rings: list[Ring] | None
     decoder: Decoder | None  # a model of frames has none either
+    monitor: Monitor | None  # nor this
     rows_that_show_order: int | None  # None: rows are never refused for their order
+    # For each modality; none for frames, and in a model that was first saved in format 1 or 2.
+    intakes: Sequence[Intake] = field(default_factory=list)
+    longest_step: float | None = None  # in seconds, of the steps in time that were no jumps
 
     @property
     def has_memory(self) -> bool:
         """Whether a row's factors draw on other rows."""
-        return self.embedding.reach > 1
+        return self.embedding.reach > 1 or self.baselines is not None
+
+    @property
+    def baselines(self) -> Baselines | None:
+        return self.intakes[0].baselines if self.intakes else None
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether it has no causal form, as a model of format 2 that smooths."""
+        is_multiscale = isinstance(self.embedding, MultiscaleEmbedding)
+        return bool(self.embedding.steps[0].filters) and not is_multiscale
+
+    def needs_order(self, missing: str) -> bool:
+        """Whether the rows have to come in the order of time."""
+        fills_in_time = missing == "impute" and any(one.filling.widths for one in self.intakes)
+        return self.has_memory or fills_in_time
 
     @property
     def kind(self) -> str:
@@ -68,22 +95,118 @@ class FittedModel:
     def smoothing(self) -> int:
         return self.embedding.steps[0].smoothing
 
+    def completed(self, data: Recordings, side: int = 0) -> Recordings:
+        """With its baselines taken away and its holes filled, as the other methods expect it. Only
+        the causal ones take the rows as they came."""
+        return completed(self.intakes[side:] or self.intakes, [data])[0]
+
     @default_torch_state()
-    def factors(self, data: Recordings, has_gaps: bool, side: int = 0) -> np.ndarray:
-        pieces, side = _pieces(data, has_gaps), min(side, len(self.embedding.steps) - 1)
+    def factors(self, data: Recordings, side: int = 0) -> np.ndarray:
+        pieces, side = _pieces(data), min(side, len(self.embedding.steps) - 1)
         if not pieces.arrays:
             return gaps.with_gaps(np.empty((0, len(self.embedding.centre)), np.float32), data)
-        if self.decoder and self.rows_that_show_order:
-            check_order(pieces, self.decoder.channels, self.rows_that_show_order)
+        self.check_order(pieces)
         with small_operations(self.embedding.is_small):
             return gaps.with_gaps(self.embedding.factors(pieces, side), data)
 
-    def doubts(self, data: Recordings, has_gaps: bool, side: int, names: list[str]) -> list[str]:
+    def check_order(self, data: Recordings) -> None:
+        if self.decoder and self.rows_that_show_order:
+            check_order(data, self.decoder.channels, self.rows_that_show_order)
+
+    def doubts(self, data: Recordings, side: int, names: list[str]) -> list[str]:
         """Warnings about the factors of these recordings, whose channels have these names."""
         side = min(side, len(self.embedding.steps) - 1)
-        steps, decoder = self.embedding.steps[side], None if side else self.decoder
-        of_period = about_period(data.period, self.period) if max(self.embedding.widths) > 1 else []
-        return of_period + about_range(_pieces(data, has_gaps), steps, decoder, names)
+        return about_range(data, self.embedding.steps[side], None if side else self.decoder, names)
+
+    def causal_factors(self, data: Recordings, side: int = 0) -> np.ndarray:
+        self.need_causal("causal=True")
+        if self.embedding.reach == 1 and self.baselines is None:
+            return self.factors(self.completed(data, side), side)
+        if data.arrays[0].ndim > 2:
+            return self._of_trailing_windows(data)
+        return self._causal(data, "factors")
+
+    def _of_trailing_windows(self, data: Recordings) -> np.ndarray:
+        """For frames, which stay on disk: each takes the factors of the frame whose window it
+        ends."""
+        pieces, delay = _pieces(data), (self.embedding.reach - 1) // 2
+        padded = with_arrays(pieces, (x[np.arange(-delay, len(x)).clip(0)] for x in pieces.arrays))
+        parts = split_at(self.factors(padded), padded.lengths) if pieces.arrays else []
+        none = np.empty((0, len(self.embedding.centre)), np.float32)
+        return gaps.with_gaps(stacked([none, *(x[: len(x) - delay] for x in parts)]), data)
+
+    def scores(self, data: Recordings) -> np.ndarray:
+        self.need_decoder("score_samples")
+        if self.looks_ahead:
+            warn(
+                f"These scores draw on later rows too, so a threshold will not hold live. {_REFIT}"
+            )
+            return self._scores_of_format_2(data)
+        return self._causal(data, "scores")[:, 0]
+
+    def contributions(self, data: Recordings) -> np.ndarray:
+        self.need_decoder("contributions")
+        self.need_causal("contributions")
+        return self._causal(data, "contributions")
+
+    def contributions_at(self, data: Recordings, row: int) -> np.ndarray:
+        """Of one row, from no more rows before it than can matter."""
+        assert self.monitor
+        runs = self.monitor.sensors.runs if self.monitor.sensors else np.zeros(1)
+        longest = max(runs[runs < np.inf].max(initial=0), self.embedding.reach + 4 * LONGEST_MEAN)
+        home = int(starts(data).searchsorted(row, side="right")) - 1
+        stop = row + 1 - int(starts(data)[home])
+        first = 0 if self.baselines else max(0, stop - 2 - int(longest))
+        run = CausalPass(self, data._missing, scores=True)
+        deque(run.pieces(data.arrays[home][first : stop - 1], blames=False), maxlen=0)
+        return next(run.pieces(data.arrays[home][stop - 1 : stop], blames=True)).contributions[0]
+
+    def alarm_threshold(self, false_alarms: float) -> float:
+        self.need_decoder("An alarm")
+        if not self.monitor or (scores := self.monitor.held_out) is None:
+            raise InputError(
+                f"This model of format 2 has kept no held-out rows for alarms. {_REFIT}"
+            )
+        if not check_positive("The share of false alarms", false_alarms) < 1:
+            raise InputError(f"The share of false alarms is {false_alarms}. Give 0.01 for 1%.")
+        if false_alarms * (len(scores) + 1) < 1:
+            warn(
+                f"The {len(scores)} held-out rows cannot show a share of {false_alarms:g}. The "
+                f"lowest of their scores is taken, for about {1 / (len(scores) + 1):.2g}."
+            )
+        return float(np.quantile(scores, false_alarms, method="weibull"))
+
+    @default_torch_state()
+    def _causal(self, data: Recordings, wanted: str) -> np.ndarray:
+        """``wanted`` names a field of `Piece`."""
+        self.check_order(data)
+        run = CausalPass(self, data._missing, scores=wanted != "factors")
+        with small_operations(self.embedding.is_small):
+            pieces = run.along(data, blames=wanted == "contributions")
+            return stacked(getattr(piece, wanted) for piece in pieces)
+
+    def _scores_of_format_2(self, data: Recordings) -> np.ndarray:
+        """Its residuals are those of the channels, unless they are counts, and of their centred
+        means."""
+        decoder, monitor, steps = self.decoder, self.monitor, self.embedding.steps[0]
+        pieces, skipped = _pieces(data), len(steps.channels.mean) * (self.kind == "counts")
+        factors, features = self.factors(pieces), steps.features(pieces, lazily=True)
+        assert decoder
+        assert monitor
+        assert isinstance(steps.scaling, Scaling)
+
+        def scored(scaling: Scaling) -> Iterator[np.ndarray]:
+            yield np.empty((0, 1))
+            for chunk in row_chunks(len(factors), len(decoder.offset)):
+                rows = np.arange(chunk.start, chunk.stop)
+                values, smoothed = (windows(one, rows, 1)[:, 0] for one in (pieces, features))
+                targets = np.hstack([decoder.standardised(values), scaling.transform(smoothed)])
+                left = (targets - decoder.expected(factors[chunk]))[:, skipped:]
+                yield monitor.scores(Scored(factors[chunk], values, left, left), decoder.places)[
+                    :, None
+                ]
+
+        return gaps.with_gaps(stacked(scored(steps.scaling)), data)[:, 0]
 
     def angles(self, factors: np.ndarray) -> np.ndarray:
         def piece(some: np.ndarray) -> np.ndarray:
@@ -93,42 +216,36 @@ class FittedModel:
         return stacked(piece(factors[rows]) for rows in row_chunks(*factors.shape))
 
     def removed(self, data: Recordings, factors: np.ndarray, chosen: list[int]) -> np.ndarray:
-        """The channels without the ``chosen`` ones of their ``factors``."""
+        """The channels as they came, without the ``chosen`` ones of their ``factors``. Under
+        "impute", a hole takes the decoder's value."""
         decoder, clipping = self.need_decoder("remove"), self.embedding.steps[0].channels
         assert isinstance(clipping, Scaling)
+        centred = self.completed(data) if self.baselines else data
 
         def piece(rows: slice) -> np.ndarray:
-            values = windows(data, np.arange(rows.start, rows.stop), 1)[:, 0]
-            return (
-                decoder.without(values, factors[rows], chosen, clipping.limits)
-                if chosen
-                else values
+            given, values = (
+                windows(one, np.arange(rows.start, rows.stop), 1)[:, 0] for one in (data, centred)
             )
+            if data._missing == "impute" and (holes := np.isnan(given)).any():
+                values[holes] = self.rebuilt(factors[rows])[holes]
+            if chosen:
+                values = decoder.without(values, factors[rows], chosen, clipping.limits)
+            return values
 
-        return stacked(map(piece, row_chunks(n_rows(data), len(decoder.offset))))
+        found = stacked(map(piece, row_chunks(n_rows(data), len(decoder.offset))))
+        if self.baselines:
+            for recording, own in zip(data.arrays, split_at(found, data.lengths), strict=True):
+                self.baselines.restore(own, recording)
+        return found
 
-    @default_torch_state()
-    def scores(self, data: Recordings, factors: np.ndarray, has_gaps: bool) -> np.ndarray:
-        """The log density of each row, given its ``factors``."""
-        decoder, steps = self.need_decoder("score_samples"), self.embedding.steps[0]
-        pieces = _pieces(data, has_gaps)
-        features = steps.features(pieces, lazily=True)
+    def rebuilt(self, factors: np.ndarray) -> np.ndarray:
+        found = self.need_decoder("inverse_transform").rebuilt(factors)
+        return np.maximum(found, 0) if self.kind == "counts" else found
 
-        def scored() -> Iterator[np.ndarray]:
-            done = 0
-            yield np.empty((0, 1))
-            for chunk in row_chunks(len(factors), len(decoder.offset)):
-                if len(own := factors[chunk][~np.isnan(factors[chunk, 0])]):
-                    rows, done = np.arange(done, done + len(own)), done + len(own)
-                    values = windows(pieces, rows, 1)[:, 0]
-                    yield decoder.log_density(values, own, steps, features, rows)[:, None]
-
-        return gaps.with_gaps(stacked(scored()), data)[:, 0]
-
-    def pairs_in_time(self, data: Recordings, has_gaps: bool) -> tuple[Recordings, Pairs]:
+    def pairs_in_time(self, data: Recordings) -> tuple[Recordings, Pairs]:
         """The rows that the fit would have taken of these, and their pairs."""
         lag = self.lag[0] if max(self.embedding.widths) == 1 else 1
-        data = pairing.unbroken(data, lag, self.embedding.steps[0].window, has_gaps)
+        data = pairing.unbroken(data, lag, self.embedding.steps[0].window)
         return self.embedding.pairs_in_time(data, self.lag)
 
     def score(self, sides: Sequence[Recordings], pairs: Pairs) -> float:
@@ -137,6 +254,13 @@ class FittedModel:
         batch = pairs.sample(SCORED_PAIRS, np.random.default_rng(0))
         with small_operations(self.embedding.is_small):
             return float(self.embedding.bits_of_pairs(sides, batch).mean())
+
+    def need_causal(self, method: str) -> None:
+        if self.looks_ahead:
+            raise InputError(
+                f"{method} cannot work with this model: it was saved in format 2, and smooths over "
+                f"later rows as well as earlier ones. {_REFIT}"
+            )
 
     def need_decoder(self, method: str) -> Decoder:
         if not isinstance(self.embedding.steps[0].channels, Scaling):
@@ -158,6 +282,10 @@ class FittedModel:
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         embedding, tensors = self.embedding.to_saved()
         decoder, more = self.decoder.to_saved() if self.decoder else (None, {})
+        monitor, of_monitor = self.monitor.to_saved() if self.monitor else (None, {})
+        intakes = [one.to_saved(f"intakes.{side}.") for side, one in enumerate(self.intakes)]
+        for _, own in intakes:
+            tensors |= own
         description = {
             "solver": self.solver,
             "lag": list(self.lag),
@@ -167,10 +295,13 @@ class FittedModel:
             "fingerprint": self.fingerprint,
             "rings": self.rings,
             "rows_that_show_order": self.rows_that_show_order,
+            "longest_step": self.longest_step,
+            "intakes": [own for own, _ in intakes],
             "decoder": decoder,
+            "monitor": monitor,
             "model": embedding,
         }
-        return description, tensors | more
+        return description, tensors | more | of_monitor
 
     @classmethod
     def from_saved(
@@ -180,6 +311,11 @@ class FittedModel:
         rest, (low, high) = dict(tensors), description["lag"]
         marks, rings, decoder = (description[name] for name in ("fingerprint", "rings", "decoder"))
         decoder = decoder and Decoder.from_saved(decoder, rest)
+        monitor = description["monitor"] and Monitor.from_saved(description["monitor"], rest)
+        intakes = [
+            Intake.from_saved(one, rest, f"intakes.{side}.")
+            for side, one in enumerate(description["intakes"])
+        ]
         return cls(
             embedding=embedding_from_saved(description["model"], rest, own),
             solver=description["solver"],
@@ -191,15 +327,18 @@ class FittedModel:
             rings=rings and [Ring(*ring) for ring in rings],
             decoder=decoder,
             rows_that_show_order=description["rows_that_show_order"],
+            monitor=monitor,
+            intakes=intakes,
+            longest_step=description["longest_step"],
         )
 
 
-def _pieces(data: Recordings, has_gaps: bool) -> Recordings:
-    return gaps.pieces(data) if has_gaps else data
+def _pieces(data: Recordings) -> Recordings:
+    return data if data._missing == "error" else gaps.pieces(data)
 
 
 def from_format_1(method: str, lack: str) -> InputError:
     return InputError(
         f"{method} cannot work with this model: it was first saved in format 1, and has {lack}. "
-        "Fit it again with this release, by model.fit(X) or by unbraid fit."
+        f"{_REFIT}"
     )

@@ -14,12 +14,13 @@ _SAFETY = 4  # new rows may stand still for longer than any did in training
 
 
 def scaled_sample(data: Recordings, channels: Scaling) -> np.ndarray:
-    """The first rows of some channels, end to end."""
+    """The first rows of some channels, end to end. A missing cell takes its channel's mean."""
     some = with_arrays(data, (one[:, _kept(one.shape[1])] for one in data.arrays))
     count = min(n_rows(data), _MOST_CELLS // some.arrays[0].shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
         scaling = channels.of_channels(_kept(len(channels.mean)))
-        return scaling.transform(windows(some, np.arange(count), 1)[:, 0]).clip(-1e6, 1e6)
+        rows = scaling.transform(windows(some, np.arange(count), 1)[:, 0])
+        return np.nan_to_num(rows).clip(-1e6, 1e6)
 
 
 def rows_that_show_order(data: Recordings, channels: Scaling) -> int | None:

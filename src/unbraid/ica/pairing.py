@@ -3,11 +3,18 @@
 import numpy as np
 
 from unbraid._errors import InputError, warn
-from unbraid._frames import Recording
 from unbraid._limits import check_window
 from unbraid.data import Pairs, Recordings
 from unbraid.data.pairs import HELD_OUT_BLOCKS
-from unbraid.data.recordings import at_least, cut_at, n_rows, row_weights, starts, stretches
+from unbraid.data.recordings import (
+    at_least,
+    cut_at,
+    n_rows,
+    row_weights,
+    starts,
+    stretches,
+    with_arrays,
+)
 from unbraid.ica import gaps as missing
 from unbraid.preprocessing.whitening import MOST_DIRECTIONS
 
@@ -16,24 +23,42 @@ FEWEST_PAIRS = 8
 FEW_PAIRS = 200
 MOST_ROWS, MOST_CELLS = 2**21, 2**26  # that are trained on; cells of the encoder's input
 EXCERPT_BLOCKS = 64
+SHORT_PIECES = 30  # rows
 
 
-def unbroken(data: Recordings, lag: int, window: int, gaps: bool) -> Recordings:
-    """The recordings, or their pieces between gaps. Each holds a pair of unsmoothed windows."""
+def unbroken(data: Recordings, lag: int, window: int) -> Recordings:
+    """The recordings, or their pieces between gaps, that hold a pair of unsmoothed windows."""
     check_window(window, data.arrays[0].shape[1])
-    for number, length in enumerate(data.lengths):
-        if length < lag + window:
-            which = f"Recording {number} (counting from 0)" if data.arrays[1:] else "The recording"
-            raise InputError(
-                f"{which} is too short (n_samples = {length}): one pair at lag {lag} and window "
-                f"{window} takes {lag + window} rows. Lower them, or leave it out."
-            )
-    if gaps and not (data := missing.pieces(data, lag + window)).arrays:
+    if (length := max(data.lengths)) < lag + window:
+        which = "The longest recording" if data.arrays[1:] else "The recording"
+        raise InputError(
+            f"{which} is too short (n_samples = {length}): one pair at lag {lag} and window "
+            f"{window} takes {lag + window} rows. Lower them, or record for longer."
+        )
+    if data._missing == "error":
+        return at_least(data, lag + window)
+    if not (data := missing.pieces(data, lag + window)).arrays:
         raise InputError(
             f"No {lag + window} rows in a row are free of missing values, and a pair takes that "
-            "many. Leave out the channels that have the most, or lower lag and window."
+            "many. Fill them in with missing='impute', or leave out the channels with the most."
         )
     return data
+
+
+def warn_of_losses(data: Recordings, kept: Recordings, shortest: int) -> None:
+    """``kept`` is what `unbroken` has left of the data."""
+    if n_short := sum(length < shortest for length in data.lengths):
+        warn(
+            f"{n_short} of {len(data.arrays)} recordings have under {shortest} rows, too few for a "
+            "pair. They get factors, but are not trained on."
+        )
+    usual = int(np.median(np.repeat(kept.lengths, np.minimum(kept.lengths, 1000))))
+    if data._missing == "gap" and len(kept.arrays) > 4 * len(data.arrays) and usual < SHORT_PIECES:
+        warn(
+            f"Gaps break the data into {len(kept.arrays)} pieces of about {usual} rows, which "
+            "leaves little to smooth over. With missing='impute' (--missing impute), the cells "
+            "that exist are used and nothing is broken."
+        )
 
 
 def pairs_in_time(
@@ -85,9 +110,10 @@ def held_out_blocks(data: Recordings, reach: int, shortest: int) -> np.ndarray:
     return np.column_stack([firsts, firsts + size])
 
 
-def excerpt(data: Recordings, most: int, reach: int) -> Recordings:
+def excerpt(data: Recordings, most: int, reach: int, shortest: int | None = None) -> Recordings:
     """About ``most`` rows, in evenly spaced blocks. No more would be drawn in a usual fit, and so
-    neither its memory nor the cost of a step grows with the data."""
+    neither its memory nor the cost of a step grows with the data. The blocks are many times the
+    ``reach`` of a window. Parts of them under that, or else ``shortest`` rows, are left out."""
     edges, size = starts(data), max(most // EXCERPT_BLOCKS, 16 * reach)
     if edges[-1] <= max(most, size):
         return data
@@ -96,21 +122,21 @@ def excerpt(data: Recordings, most: int, reach: int) -> Recordings:
         for home in range(*np.searchsorted(edges, [first + 1, first + size]) - [1, 0]):
             own = first - edges[home]
             spans.append((home, slice(max(0, own), own + size)))
-    found = at_least(stretches(data, spans), reach)
+    found = at_least(stretches(data, spans), shortest or reach)
     return found if found.arrays else data
 
 
-def given_pairs(first: Recording, second: Recording, gaps: bool) -> tuple[list[Recording], Pairs]:
-    if len(first) != len(second):
-        raise InputError(
-            f"X has {len(first)} rows and X_tilde has {len(second)}. Row i of one must belong "
-            "with row i of the other."
-        )
-    if gaps and not (whole := missing.complete_rows(first) & missing.complete_rows(second)).all():
+def given_pairs(sides: list[Recordings]) -> tuple[list[Recordings], Pairs]:
+    """The halves of explicit pairs are the two arrays of one modality, or one of each. Pairs with a
+    gap are left out."""
+    first, second = (array for data in sides for array in data.arrays)
+    if sides[0]._missing != "error":
+        whole = missing.complete_rows(first) & missing.complete_rows(second)
         if not whole.any():
             raise InputError("Every pair has a missing value. Leave out the channels with most.")
-        first, second = first[whole], second[whole]
-    return [first, second], Pairs.given(len(first))
+        if not whole.all():
+            sides = [with_arrays(data, (one[whole] for one in data.arrays)) for data in sides]
+    return sides, Pairs.given(len(sides[0].arrays[0]))
 
 
 def check_enough(pairs: Pairs) -> None:

@@ -39,7 +39,14 @@ class Transforms:
     _transform: Callable[..., Any]
     fit: Callable[..., Any]
 
-    def transform(self, X: Any, *, lengths: Sequence[int] | None = None, side: str = "auto") -> Any:
+    def transform(
+        self,
+        X: Any,
+        *,
+        lengths: Sequence[int] | None = None,
+        side: str = "auto",
+        causal: bool = False,
+    ) -> Any:
         """The factors of each row.
 
         A model that smooths takes whole recordings, in order. Near their ends it uses the rows that
@@ -53,6 +60,9 @@ class Transforms:
         side : "auto", "first" or "second"
             Which modality X is of, if the model has two. "auto" takes the first, unless the
             channels fit only the second.
+        causal : bool
+            Take each row's factors from it and earlier rows alone, as `stream` does. They are a
+            little noisier, and may lag. By default later rows count as much as earlier ones.
 
         Returns
         -------
@@ -61,7 +71,7 @@ class Transforms:
             recordings end to end. So do MNE's ``Epochs``; a ``Raw`` gives a row for each sample,
             with NaN in the spans that are marked bad.
         """
-        return self._transform(X, lengths, side)
+        return self._transform(X, lengths, side, causal)
 
     def fit_transform(
         self,
@@ -72,6 +82,7 @@ class Transforms:
         progress: OnProgress = None,
         sample_weight: Any = None,
         side: str = "auto",
+        causal: bool = False,
     ) -> Any:
         """`fit`, then `transform`.
 
@@ -79,7 +90,7 @@ class Transforms:
         ----------
         X, y, lengths, progress, sample_weight
             As for `fit`.
-        side : "auto", "first" or "second"
+        side, causal
             As for `transform`.
 
         Returns
@@ -87,4 +98,4 @@ class Transforms:
         float32 array of shape (rows, n_components), or a list for a list
         """
         self.fit(X, lengths=lengths, progress=progress, sample_weight=sample_weight)
-        return self.transform(X, lengths=lengths, side=side)
+        return self.transform(X, lengths=lengths, side=side, causal=causal)

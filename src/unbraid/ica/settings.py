@@ -34,7 +34,7 @@ class Settings:
     encoder: str | tuple[nn.Module, ...]  # a preset, or the user's modules
     max_steps: int | None
     batch_size: int | None
-    gaps: bool
+    centres_recordings: bool
 
     @property
     def has_small_steps(self) -> bool:
@@ -52,6 +52,11 @@ class Settings:
     def asks_for_filters(self) -> bool:
         """Whether the arguments rule out taking the rows as they are."""
         return self.widths[0] > 1 or self.features in ("counts", "power")
+
+    @property
+    def asks_for_single_rows(self) -> bool:
+        """Whether the arguments promise a model that takes rows in any order."""
+        return self.widths == UNSMOOTHED and self.window == 1
 
     @property
     def shortest_lag(self) -> int:
@@ -109,6 +114,10 @@ def check_settings(
     features = check_choice("features", params["features"], FEATURES)
     if paired and (lag not in (None, UNSMOOTHED) or window != 1):
         raise InputError("Explicit pairs have no lag or window. Leave both out, or use fit.")
+    centres = check_choice("center", params["center"], ("all", "recording")) == "recording"
+    if centres and (paired or frames):
+        what = "Explicit pairs are in no recording" if paired else "Frames have no baselines"
+        raise InputError(f"{what}. Leave center at 'all'.")
     is_filtered = widths not in (None, UNSMOOTHED) or features in ("counts", "power")
     if is_filtered and (paired or frames):
         what = "Explicit pairs have no order in time" if paired else "Frames are not smoothed"
@@ -130,12 +139,12 @@ def check_settings(
         encoder=encoder,
         max_steps=count_or_auto("max_steps", 1),
         batch_size=count_or_auto("batch_size", 2),
-        gaps=allows_gaps(params["missing"]),
+        centres_recordings=centres,
     )
 
 
-def allows_gaps(missing: object) -> bool:
-    return check_choice("missing", missing, ("error", "gap")) == "gap"
+def check_missing(missing: object) -> str:
+    return check_choice("missing", missing, ("error", "gap", "impute"))
 
 
 def own_encoders(encoder: object) -> tuple[nn.Module, ...]:

@@ -1,13 +1,13 @@
 """The channels smoothed at one width: as levels, counts or band power.
 
-The count of the factors, the scores of single rows and the diagnosis work on these.
+The count of the factors and the diagnosis work on these.
 """
 
 import numpy as np
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
-from unbraid.data.recordings import Recordings, n_rows
+from unbraid.data.recordings import Recordings
 from unbraid.ica.pairing import excerpt
 from unbraid.preprocessing import Counts, Power, Preprocessing, Scaling, Smoothing
 from unbraid.preprocessing.chain import filtered
@@ -19,15 +19,17 @@ _SAMPLE_CELLS, _SAMPLE_ROWS = 2**19, 2**13
 
 
 def looks_like_counts(data: Recordings) -> bool:
-    """Small whole numbers, none of them negative."""
-    total = 0.0
+    """Small whole numbers, none of them negative. Missing ones do not count."""
+    total, count = 0.0, 0
     for recording in data.arrays:
         for rows in row_chunks(*recording.shape):
             chunk = recording[rows]
-            if chunk.min() < 0 or (chunk.dtype.kind == "f" and (chunk != chunk.round()).any()):
+            chunk = chunk[~np.isnan(chunk)] if data._missing != "error" else chunk
+            is_whole = chunk.dtype.kind != "f" or (chunk == chunk.round()).all()
+            if not is_whole or chunk.min(initial=0) < 0:
                 return False
-            total += float(chunk.sum(dtype=np.float64))
-    return total <= LARGEST_MEAN_COUNT * n_rows(data) * data.arrays[0].shape[1]
+            total, count = total + float(chunk.sum(dtype=np.float64)), count + chunk.size
+    return total <= LARGEST_MEAN_COUNT * count
 
 
 def check_counts(data: Recordings) -> None:

@@ -49,7 +49,7 @@ def write_pieces(file: BinaryIO, kind: str, pieces: Iterable[pd.DataFrame]) -> N
                 writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
         return
     for piece in chain([first], rest):
-        header = piece is first and [_as_text(name) for name in piece]
+        header = piece is first and [as_text(name) for name in piece]
         safe = pd.DataFrame({name: _for_spreadsheets(piece[name]) for name in piece})
         safe.to_csv(
             file, header=header, index=False, lineterminator="\n", errors="backslashreplace"
@@ -68,7 +68,7 @@ def _stamps(table: Table, with_file: bool) -> pd.DataFrame:
 
 def _for_spreadsheets(column: pd.Series) -> pd.Series:
     is_text = column.dtype.kind in "OUS"
-    return column.map(lambda cell: _as_text(str(cell)), na_action="ignore") if is_text else column
+    return column.map(lambda cell: as_text(str(cell)), na_action="ignore") if is_text else column
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -83,7 +83,7 @@ def _typed(column: pd.Series) -> pd.Series:
     return text
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """With an apostrophe before anything that a spreadsheet would run as a formula."""
     begins = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if begins and not _NUMBER.fullmatch(cell) else cell

@@ -1,17 +1,15 @@
 """The recordings of some files, and the way back from their rows to the files' own."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from unbraid._frames import Chain, Frames
 from unbraid.data.arrays import split_at
+from unbraid.data.clocks import common_period
 from unbraid.data.recordings import Recordings, frames
 from unbraid.data.spool import joined
 from unbraid.io.tables.table import Table
-
-_SAME_PERIOD = 0.01  # clocks that differ by less than this share agree
 
 
 class FileRecordings(Recordings):
@@ -20,7 +18,9 @@ class FileRecordings(Recordings):
     def __init__(self, tables: Sequence[Table], period: float | None = None) -> None:
         self.tables, self.channels = tables, tables[0].channels
         self.units = tables[0].units if any(tables[0].units) else None
-        self._has_gaps = any(table.has_gaps for table in tables)
+        self._missing = "impute" if any(one.missing == "impute" for one in tables) else "error"
+        self._omits_silent = all(table.omits_silent for table in tables)
+        self._has_checked_codes = True
         self.notes = [note for table in tables for note in table.notes]
         self._file_starts = np.cumsum([0, *(len(table.values) for table in tables)])
         self._order: np.ndarray | slice = slice(None)
@@ -35,23 +35,15 @@ class FileRecordings(Recordings):
         else:
             film = Frames(parts[0] if len(parts) == 1 else Chain(parts))[self._order]
             self.arrays = split_at(film, [n for table in tables for n in table.timeline.lengths])
-        self.period = period or self._common_period()
+        common, doubt = common_period({table.path: table.period.seconds for table in tables})
+        self.period = period or (common if all(one.period.seconds for one in tables) else None)
+        self.notes += [doubt] if doubt and not period else []
+        lines = (table.timeline for table in tables)
+        ratios = [one.longest_step / one.step for one in lines if one.longest_step and one.step]
+        self._longest_step = self.period * max(ratios) if self.period and ratios else None
         guesses = [table.period.assumption for table in tables if table.period.assumption]
         # For the user, once a duration rests on it.
         self.period_assumption = guesses[0] if guesses and self.period and not period else None
-
-    def _common_period(self) -> float | None:
-        known = {table.path: table.period.seconds or math.nan for table in self.tables}
-        if any(map(math.isnan, known.values())):
-            return None
-        fastest, slowest = (pick(known, key=known.__getitem__) for pick in (min, max))
-        if known[slowest] > (1 + _SAME_PERIOD) * known[fastest]:
-            self.notes.append(
-                f"The rows of {fastest} are {known[fastest]:.4g} s apart, and those of {slowest} "
-                f"{known[slowest]:.4g} s. They are taken row by row, with no period."
-            )
-            return None
-        return known[self.tables[0].path]
 
     def names(self) -> list[str]:
         """For each recording, its file; with a number, if the file holds several."""

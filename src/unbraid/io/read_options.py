@@ -50,7 +50,7 @@ class ReadOptions:
     text_as_classes: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("--missing", self.missing, ("error", "gap"))
+        check_choice("--missing", self.missing, ("error", "gap", "impute"))
         if self.dates is not None:
             check_choice("--dates", self.dates, DATE_ORDERS)
         parse_size(self.size)

@@ -12,6 +12,7 @@ import numpy as np
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.data import Recordings
+from unbraid.data.sessions import all_channels, under_channels
 from unbraid.io.files import FileRecordings
 from unbraid.io.folders import Location
 from unbraid.io.formats import OF_SOME_FORMATS, check_flags, format_of
@@ -66,8 +67,9 @@ def read(
     time : str, optional
         The time column, which is otherwise found; or "none", to ignore jumps and order.
     dates : "dmy", "mdy" or "ymd", optional
-    missing : "error" or "gap"
-        With "gap", missing values stay as NaN, for an estimator that has ``missing="gap"`` too.
+    missing : "error", "impute" or "gap"
+        With "impute", missing values stay as NaN for an estimator to fill in, and the files may
+        differ in their named channels. With "gap" they stay for one that has ``missing="gap"``.
     size : int or "WIDTHxHEIGHT", optional
         Of videos and images: the longest side, which is 64 by default, or both.
     gray : bool
@@ -176,8 +178,32 @@ def _read_sheet(path: Path, options: ReadOptions) -> Sheet:
 def read_tables(paths: Sequence[Path], options: ReadOptions) -> list[Table]:
     """Several files with the same channels, which are matched by name where they have names."""
     check_flags(list(paths), [flag for flag in OF_SOME_FORMATS if getattr(options, flag)])
-    first, *others = (read_table(path, options) for path in paths)
+    first, *others = _under_one_list([read_table(path, options) for path in paths], options)
     return [first, *(_like(first, other) for other in others)]
+
+
+def _under_one_list(tables: list[Table], options: ReadOptions) -> list[Table]:
+    """Where the files may lack channels, each with those of the model, or else with those of all.
+    Under "impute" those are missing, and otherwise they are units that never fired."""
+    fills = any(table.missing == "impute" for table in tables)
+    if not (fills or all(one.omits_silent for one in tables)) or not all(x.named for x in tables):
+        return tables
+    wanted = list(options.channels or all_channels({str(one.path): one.labels for one in tables}))
+    units = {name: unit for one in tables for name, unit in zip(one.labels, one.units, strict=True)}
+
+    def widened(table: Table) -> Table:
+        lacking = quoted(name for name in wanted if name not in table.labels)
+        fate = "missing" if fills else "silent. If they were not recorded, add --missing impute"
+        return replace(
+            table,
+            values=under_channels(table.values, table.labels, wanted, np.nan if fills else 0),
+            labels=wanted,
+            units=[units.get(name, "") for name in wanted],
+            notes=table.notes + [f"{table.path} lacks {lacking}, taken as {fate}."] * bool(lacking),
+            n_missing=len(table.values) if lacking and fills else table.n_missing,
+        )
+
+    return [table if table.labels == wanted else widened(table) for table in tables]
 
 
 def _like(first: Table, other: Table) -> Table:
@@ -206,5 +232,6 @@ def _like(first: Table, other: Table) -> Table:
 
     raise InputError(
         f"The files have different channels: {describe(first, other)}; {describe(other, first)}. "
-        "Choose those that they share with --columns, or give them the same header."
+        "Choose those that they share with --columns, or give them the same header. With --missing "
+        "impute, each may have channels of its own."
     )

@@ -1,17 +1,19 @@
 """The multiscale encoder's input: what the past of each row shows, and what its future does.
 
-Training, `transform` and exports all run this one implementation.
+Training, `transform`, streams and exports all run this one implementation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from unbraid._limits import LONGEST_WINDOW
+from unbraid.preprocessing.delays import Array, CarriedDelays, Delays, RunningSums
 from unbraid.preprocessing.step import Step
 
 LEVEL = -1  # in place of a band
@@ -85,59 +87,84 @@ class Multiscale(Step):
         channel, which is 1 for the rows that exist. Elsewhere both are 0, and a window is the mean
         of the rows that it has.
         """
-        levels = values.asinh() if self.is_compressed else values
-        series = [_Sums(levels.clamp(min=0) if self.is_counts else levels, present)]
-        series += [_Sums(*one) for one in band_powers(values, present, len(self.floor))]
-        floor, centre, scale = (
-            values.new_tensor(one[:, channels]) for one in (self.floor, self.centre, self.scale)
-        )
         past: dict[int, Tensor] = {}
         future: dict[int, Tensor] = {}
-        for at, (block, band, width, delay) in enumerate(self.windows):
-            sums, counts = series[band + 1].over(width)
-            if band != LEVEL:
-                # The logarithm of a few squares is far noisier than their number suggests.
-                logs = (sums / counts.clamp(min=1)).add_(floor[band]).log()
-                feature = (logs - centre[at]).mul_((counts / width).sqrt())
-            elif self.is_counts:
-                # With Anscombe's 3/8, Poisson noise has about the same size at every rate.
-                feature = (sums * (width / counts.clamp(min=1))).add_(3 / 8).sqrt_() - centre[at]
-            else:
-                feature = (sums / counts.clamp(min=1)).sub_(centre[at])
-            feature.mul_(scale[at])
-            near, far = self.margin + 1 - delay - self.windows[at].span, self.margin + delay
+        for window, feature in self._features(values, present, channels, Delays()):
+            block, delay = window.block, window.delay
+            near, far = self.margin + 1 - delay - window.span, self.margin + delay
             for view, start, stop in ((past, near, far), (future, far, near)):
                 rows = feature[start : -stop or None]
                 view[block] = view[block] + rows if block in view else rows
         return list(past.values()), list(future.values())
 
+    def at_the_start(self) -> CarriedDelays:
+        """What `past` remembers before the first row of a recording."""
+        delays, absent = CarriedDelays(), np.zeros((self.margin, self.shape[1]), np.float32)
+        self.past(absent, delays, absent[:, :1])
+        return delays
 
-def band_powers(values: Tensor, present: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def past(
+        self, values: np.ndarray, delays: CarriedDelays, present: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The first of the `views`, as (rows, blocks * channels), for the next rows of a
+        recording."""
+        present = np.ones((len(values), 1), np.float32) if present is None else present
+        view = np.zeros((len(values), *self.shape), np.float32)
+        for window, feature in self._features(values, present, slice(None), delays):
+            delay = window.delay
+            view[:, window.block] += delays.earlier(window, feature, delay) if delay else feature
+        return view.reshape(len(values), view.shape[1] * view.shape[2])
+
+    def _features(
+        self, values: Array, present: Array, channels: slice, delays: Delays
+    ) -> Iterator[tuple[Window, Array]]:
+        """Of each window, wherever it ends."""
+        is_torch = isinstance(values, Tensor)
+        xp, like = (torch, values.new_tensor) if is_torch else (np, np.asarray)
+        floor, centre, scale = (
+            like(table[:, channels]) for table in (self.floor, self.centre, self.scale)
+        )
+        one = like(np.ones((), np.float32))
+        levels = xp.arcsinh(values) if self.is_compressed else values
+        series = [(levels.clip(min=0) if self.is_counts else levels, present)]
+        series += band_powers(values, present, len(self.floor), delays)
+        running = [
+            [RunningSums((band, at), rows, delays) for at, rows in enumerate(both)]
+            for band, both in enumerate(series)
+        ]
+        for at, window in enumerate(self.windows):
+            band, width = window.band, window.width
+            of_values, of_rows = running[band + 1]
+            sums, counts = of_values.over(width), of_rows.over(width)
+            at_least_one = xp.maximum(counts, one)
+            if band != LEVEL:
+                # The logarithm of a few squares is far noisier than their number suggests.
+                feature = xp.log(sums / at_least_one + floor[band]) - centre[at]
+                feature *= xp.sqrt(counts / width)
+            elif self.is_counts:
+                # With Anscombe's 3/8, Poisson noise has about the same size at every rate.
+                feature = xp.sqrt(sums * (width / at_least_one) + 3 / 8) - centre[at]
+            else:
+                feature = sums / at_least_one
+                feature -= centre[at]
+            feature *= scale[at]
+            yield window, feature
+
+
+def band_powers(
+    values: Array, present: Array, count: int, delays: Delays
+) -> Iterator[tuple[Array, Array]]:
     """For each octave from the highest down: the square of its signal, and where all the rows that
-    this draws on are present. Each is shorter at both ends than the one before.
+    this draws on are present.
 
     This is the stationary wavelet transform: a band is what one more filter of (1, 2, 1) / 4, with
     twice the spacing, takes away.
     """
     for band in range(count):
         gap = 2**band
-        middle, present = values[gap:-gap], present[: -2 * gap] * present[2 * gap :]
-        detail = (middle - (values[: -2 * gap] + values[2 * gap :]) / 2) / 2
+        middle = delays.now(delays.earlier(("middle", band), values, gap), gap)
+        ends = delays.earlier(("end", band), values, 2 * gap) + delays.now(values, 2 * gap)
+        present = delays.earlier(("present", band), present, 2 * gap) * delays.now(present, 2 * gap)
+        detail = (middle - ends / 2) / 2
         values = middle - detail
-        yield detail.square() * present, present
-
-
-class _Sums:
-    """Running sums, from sums of 1, 2, 4 and so on. Unlike one sum that is carried along, these
-    let no rounding error outlast its window, and do not depend on where the rows were cut."""
-
-    def __init__(self, values: Tensor, present: Tensor) -> None:
-        self._known: dict[int, Sequence[Tensor]] = {1: (values, present)}
-
-    def over(self, width: int) -> Sequence[Tensor]:
-        """The sum of each ``width`` consecutive rows, and how many of them are present."""
-        if width not in self._known:
-            later = 2 ** ((width - 1).bit_length() - 1)
-            parts = zip(self.over(width - later), self.over(later), strict=True)
-            self._known[width] = [head[:-later] + tail[width - later :] for head, tail in parts]
-        return self._known[width]
+        yield detail * detail * present, present

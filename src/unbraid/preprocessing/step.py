@@ -19,14 +19,14 @@ class Step:
         """How many rows in a row one row of the output draws on."""
         return 1
 
-    def state(self) -> dict[str, Tensor]:
-        return {field.name: torch.as_tensor(getattr(self, field.name)) for field in fields(self)}
+    def state(self, prefix: str = "") -> dict[str, Tensor]:
+        return {prefix + f.name: torch.as_tensor(getattr(self, f.name)) for f in fields(self)}
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:
         def typed(kind: object, saved: Tensor) -> object:
             if kind == tuple[int, ...]:
-                return tuple(saved.tolist())
+                return tuple(map(int, saved.tolist()))
             return int(saved) if kind is int else saved if kind is Tensor else saved.numpy()
 
         kinds = {field.name: field.type for field in fields(cls)}

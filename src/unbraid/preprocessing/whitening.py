@@ -95,8 +95,8 @@ class Straightening(Step):
     def transform(self, inputs: Tensor) -> Tensor:
         return self.network(inputs)
 
-    def state(self) -> dict[str, Tensor]:
-        return self.network.state_dict()
+    def state(self, prefix: str = "") -> dict[str, Tensor]:
+        return self.network.state_dict(prefix=prefix)
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:

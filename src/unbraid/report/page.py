@@ -55,6 +55,7 @@ def render(report: ReportData) -> str:
             for name, pair in zip(report.angles, diagnosis.rings, strict=False)
         ],
         scores=report.scores is not None and _wide(partial(panels.scores, report)),
+        when=report.time_axis.in_words,
         following=report.following,
         training=_wide(partial(plots.training, model)),
         is_binned=len(report.factors) > 2 * TRACE_BINS,

@@ -13,6 +13,7 @@ from unbraid.io.framing import Previews
 from unbraid.plots._colours import Colouring, full_turn
 from unbraid.plots._signals import shown_rows
 from unbraid.report.following import following
+from unbraid.report.moments import Moment
 from unbraid.report.time_axis import TimeAxis
 
 MOST_COLOURINGS, MOST_FOLLOWED = 4, 16
@@ -34,6 +35,7 @@ class ReportData:
     previews: Previews | None = None  # for a model of frames
     clock: tuple[str, np.ndarray] | None = None  # the name and the cells of the time column
     scores: np.ndarray | None = None  # of `score_samples`
+    moments: Sequence[Moment] = ()  # the worst of those
 
     @cached_property
     def angles(self) -> dict[str, np.ndarray]:

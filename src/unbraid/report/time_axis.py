@@ -34,6 +34,13 @@ class TimeAxis:
         ax.set(xlabel=title, xlim=(0, max(1, sum(self.lengths) - 1)))
         return ax
 
+    def in_words(self, row: int) -> str:
+        """By the file's own clock, or else as the axis counts."""
+        if self.clock is not None:
+            cell = self.clock[1][row]
+            return f"{cell:.10g}" if isinstance(cell, float) else str(cell)
+        return f"{row * self.period:.10g} s" if self.period else f"row {row:,}"
+
     @cached_property
     def _ticks(self) -> tuple[str, np.ndarray, list[str]]:
         """By the file's own dates or times; else by the period; else by rows."""

@@ -81,7 +81,11 @@ _READING = {
     ],
     "dates": Annotated[str | None, _reading("The order within dates: dmy, mdy or ymd.")],
     "missing": Annotated[
-        str | None, _reading("error, or gap to break the recording there.", show_default="error")
+        str | None,
+        _reading(
+            "impute to use the cells that exist, gap to break the recording there, or error.",
+            show_default="error",
+        ),
     ],
     "period": Annotated[
         str | None, _reading("The time between rows, such as 20ms.", show_default="from the file")

@@ -1,6 +1,7 @@
-"""The way back from factors to channels, and how typical a row is of the training data."""
+"""The way back from factors to channels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,27 +11,33 @@ from torch import Tensor
 from unbraid._checks import row_chunks
 from unbraid._ranks import from_first_rank
 from unbraid.data.recordings import Recordings, n_rows, spread_rows, windows
-from unbraid.ica.uses.densities import KernelDensity, ResidualDensity
+from unbraid.ica.uses.densities import KernelDensity
+from unbraid.ica.uses.monitor import VARIANCE_FLOOR
 from unbraid.ica.uses.regression import Regression
-from unbraid.preprocessing import Preprocessing, Scaling
+from unbraid.preprocessing import Scaling
 from unbraid.preprocessing.chain import take_out
 
 MOST_ROWS, MOST_CELLS = 2**15, 2**22
-DENSITY_ROWS = 4096
+BLOCKS, HELD_OUT_EVERY = 20, 5  # of time; every fifth is held out
 # A removed factor is held where it is nearest its mean, at so many places of the training data.
 RESTING_PLACES = 8
 _PREFIX = "decoder."
 
 
+def is_held_out(n_rows: int) -> np.ndarray:
+    """Which of so many rows, in the order of time, the decoder's network is not trained on."""
+    return np.arange(n_rows) * min(BLOCKS, n_rows) // n_rows % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
+
+
 @dataclass(frozen=True)
 class Decoder:
-    """Its targets are the standardised channels, then the scaled features if there are filters."""
+    """Its targets are the standardised channels. In a model of format 2 that smooths, its scaled
+    features follow."""
 
     channels: Scaling  # standardises them, and its limits are their range in training
     regression: Regression
     centre: np.ndarray  # of the factors on the rows that it was fitted on
     offset: np.ndarray  # of the targets there
-    residuals: ResidualDensity
     places: KernelDensity  # of the factors
 
     @classmethod
@@ -38,16 +45,13 @@ class Decoder:
         cls,
         data: Recordings,
         clipping: Scaling,
-        features: Recordings,
-        steps: Preprocessing,
         factors: np.ndarray,
         n_steps: int,
         rng: np.random.Generator,
     ) -> Self:
-        """``clipping`` has been fitted on the data. With no training steps, it is the linear
-        map."""
-        assert isinstance(steps.scaling, Scaling)
-        width = len(clipping.mean) + len(steps.scaling.mean) * bool(steps.filters)
+        """``clipping`` has been fitted on the data. It is the linear map, unless a network that is
+        trained for so many steps does better on held-out time."""
+        width = len(clipping.mean)
         rows = spread_rows(data, -(-n_rows(data) // min(MOST_ROWS, MOST_CELLS // width + 64)))
         low = np.min([recording.min(0) for recording in data.arrays], 0)
         high = np.max([recording.max(0) for recording in data.arrays], 0)
@@ -55,24 +59,37 @@ class Decoder:
         channels = Scaling(clipping.mean, clipping.deviation, span)
         targets = np.empty((len(rows), width), np.float32)
         for chunk in row_chunks(*targets.shape):
-            values = windows(data, rows[chunk], 1)[:, 0].clip(*span)
-            targets[chunk] = _targets(channels, values, steps, features, rows[chunk])
+            targets[chunk] = channels.transform(windows(data, rows[chunk], 1)[:, 0])
         centre, offset = (one.mean(0, dtype=np.float64) for one in (factors[rows], targets))
         targets -= offset
-        both = [torch.from_numpy(one).float() for one in (factors[rows] - centre, targets)]
+        inputs, wanted = (
+            torch.from_numpy(one).float() for one in (factors[rows] - centre, targets)
+        )
+        regression, held = Regression.linear(inputs, wanted), is_held_out(len(rows))
+
+        def log_error(one: Regression) -> float:
+            errors = np.square(targets[held] - one(inputs[held])).mean(0)
+            return float(np.log(errors + VARIANCE_FLOOR).mean())
+
         if n_steps:
-            regression = Regression.trained(both[0], both[1], n_steps, rng)
-        else:
-            regression = Regression.linear(*both)
-        some = slice(None, None, -(-len(rows) // DENSITY_ROWS))
-        left = both[1][some].numpy() - regression(both[0][some])
-        residuals = ResidualDensity.fit(left[:, _scored(channels, steps)])
-        places = KernelDensity.fit(factors[rows[some]])
-        return cls(channels, regression, centre, offset, *from_first_rank((residuals, places)))
+            seen = inputs[~held], wanted[~held]
+            network = Regression.trained(*seen, n_steps, rng)
+            if from_first_rank(log_error(network) < log_error(Regression.linear(*seen))):
+                regression = network
+        places = from_first_rank(KernelDensity.fit(factors[rows], held))
+        return cls(channels, regression, centre, offset, places)
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        """Without any clipping."""
+        return (values - self.channels.mean) / self._deviations
+
+    @cached_property
+    def _deviations(self) -> np.ndarray:
+        return np.where(self.channels.deviation > 0, self.channels.deviation, np.inf)
 
     def rebuilt(self, factors: np.ndarray) -> np.ndarray:
         """The channels to expect at these factors, in their own units."""
-        standard = self._expected(factors)[:, : len(self.channels.mean)]
+        standard = self.expected(factors)[:, : len(self.channels.mean)]
         return self.channels.mean + standard * self.channels.deviation
 
     def without(
@@ -106,21 +123,7 @@ class Decoder:
             part -= self.rebuilt(still) / len(resting)
         return part
 
-    def log_density(
-        self,
-        values: np.ndarray,
-        factors: np.ndarray,
-        steps: Preprocessing,
-        features: Recordings,
-        rows: np.ndarray,
-    ) -> np.ndarray:
-        """Of these ``values`` of the channels, which are those ``rows`` of the features."""
-        targets = _targets(self.channels, values, steps, features, rows)
-        left = targets - self._expected(factors)
-        scored = left[:, _scored(self.channels, steps)]
-        return self.places.log_density(factors) + self.residuals.log_density(scored)
-
-    def _expected(self, factors: np.ndarray) -> np.ndarray:
+    def expected(self, factors: np.ndarray) -> np.ndarray:
         return self.regression(factors - self.centre) + self.offset
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -128,7 +131,6 @@ class Decoder:
             "channels": self.channels.state(),
             "network": self.regression.network.state_dict(),
             "means": {"centre": torch.tensor(self.centre), "offset": torch.tensor(self.offset)},
-            "residuals": self.residuals.state(),
             "places": self.places.state(),
         }
         tensors = {
@@ -147,28 +149,5 @@ class Decoder:
             Regression.from_saved(description["network"], take_out(own, "network.")),
             own["means.centre"].numpy(),
             own["means.offset"].numpy(),
-            ResidualDensity.from_state(take_out(own, "residuals.")),
             KernelDensity.from_state(take_out(own, "places.")),
         )
-
-
-def _targets(
-    channels: Scaling,
-    values: np.ndarray,
-    steps: Preprocessing,
-    features: Recordings,
-    rows: np.ndarray,
-) -> np.ndarray:
-    """The channels are not clipped here, for a glitch is just what a score has to show."""
-    standard = (values - channels.mean) / np.where(
-        channels.deviation > 0, channels.deviation, np.inf
-    )
-    if not steps.filters:
-        return standard
-    assert isinstance(steps.scaling, Scaling)
-    return np.hstack([standard, steps.scaling.transform(windows(features, rows, 1)[:, 0])])
-
-
-def _scored(channels: Scaling, steps: Preprocessing) -> slice:
-    """The targets that count. One spike of a quiet cell is many deviations, and yet no fault."""
-    return slice(len(channels.mean) * (steps.kind == "counts"), None)

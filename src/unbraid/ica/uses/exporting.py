@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from unbraid._errors import InputError
 from unbraid.ica.embedding import Embedding
-from unbraid.ica.uses.module import FLAT_BATCH, Factors, as_module
+from unbraid.ica.uses.module import FLAT_BATCH, Factors
 from unbraid.io.atomic import replacing
 from unbraid.preprocessing import FrameScaling
 from unbraid.training import default_torch_state
@@ -29,10 +29,10 @@ def check_name(path: Path) -> None:
 
 
 @default_torch_state()
-def export(embedding: Embedding, path: Path) -> None:
+def export(module: Factors, embedding: Embedding, path: Path) -> None:
     """The file is written only once its content has been loaded again and found right."""
     check_name(path)
-    module, is_custom = as_module(embedding), embedding.architectures[0]["kind"] == "custom"
+    is_custom = embedding.architectures[0]["kind"] == "custom"
     shapes: list[tuple[int, ...]] = [(embedding.reach + 3,), (1,), (2 * embedding.reach + 7,)]
     if module.has_memory:
         shapes = [(batch, *shape) for batch, shape in zip((2, 1, 3), shapes, strict=True)]

@@ -15,6 +15,7 @@ from torch.nn.functional import avg_pool2d, pad
 from unbraid._errors import InputError
 from unbraid.ica.embedding import Embedding, MultiscaleEmbedding
 from unbraid.preprocessing import Counts, FrameScaling, Power, Scaling, Smoothing, Whitening
+from unbraid.preprocessing.baselines import Baselines, moved
 from unbraid.preprocessing.filters import n_bands
 from unbraid.training import default_torch_state
 
@@ -28,15 +29,18 @@ FLAT_BATCH = (
 class Factors(nn.Module):
     """From (rows, channels) or frames to (rows, factors); with memory, from a batch of those."""
 
-    def __init__(self, embedding: Embedding) -> None:
+    def __init__(self, embedding: Embedding, baselines: Baselines | None, causal: bool) -> None:
         super().__init__()
-        self.has_memory, first = embedding.reach > 1, embedding.steps[0].channels
+        self.has_memory = embedding.reach > 1 or baselines is not None
+        first = embedding.steps[0].channels
         self.fewest_axes = 4 if isinstance(first, FrameScaling) else 3  # of a batch of recordings
-        self.encoder = nn.Sequential(*_encoder(embedding))
+        self.encoder = encoder_of(embedding)
         if isinstance(embedding, MultiscaleEmbedding):
-            self.inputs = nn.Sequential(_Scaling(embedding.channels), _Views(embedding))
+            self.inputs = nn.Sequential(_Scaling(embedding.channels), _Views(embedding, causal))
         else:
-            self.inputs = nn.Sequential(*_steps(embedding))
+            self.inputs = nn.Sequential(*_steps(embedding, causal))
+        if baselines:
+            self.inputs.insert(0, _Baselines(baselines, causal))
 
     def forward(self, rows: Tensor) -> Tensor:
         rows = rows * 1.0  # whole numbers become floats
@@ -53,18 +57,23 @@ class Factors(nn.Module):
 
 
 @default_torch_state()
-def as_module(embedding: Embedding) -> Factors:
-    return Factors(embedding).eval().requires_grad_(False)
+def as_module(embedding: Embedding, baselines: Baselines | None, causal: bool) -> Factors:
+    return Factors(embedding, baselines, causal).eval().requires_grad_(False)
 
 
-def _steps(embedding: Embedding) -> Iterator[nn.Module]:
+def _steps(embedding: Embedding, causal: bool) -> Iterator[nn.Module]:
     steps = embedding.steps[0]
     for step in (*steps.filters, steps.scaling):
         if isinstance(step, FrameScaling):
             yield _FrameScaling(step)
         else:
             yield _Scaling(step) if isinstance(step, Scaling) else _Filter(step)
-    yield _Windows(steps.window, (steps.width,) if steps.maps else steps.input_shape)
+    yield _Windows(steps.window, (steps.width,) if steps.maps else steps.input_shape, causal)
+
+
+def encoder_of(embedding: Embedding) -> nn.Sequential:
+    """A copy of all that leads from the scaled windows or views to the factors."""
+    return nn.Sequential(*_encoder(embedding))
 
 
 def _encoder(embedding: Embedding) -> Iterator[nn.Module]:
@@ -88,6 +97,21 @@ def _affine(matrix: np.ndarray, offset: np.ndarray | None = None) -> nn.Linear:
 def _positions(rows: Tensor) -> Tensor:
     """0, 1, 2 and so on. A trace would keep the length that `arange` was given."""
     return torch.ones_like(rows.flatten(1)[:, 0], dtype=torch.long).cumsum(0) - 1
+
+
+class _Baselines(nn.Module):
+    """As `preprocessing.baselines` has them, in float64."""
+
+    def __init__(self, step: Baselines, causal: bool) -> None:
+        super().__init__()
+        self.causal, self.is_counts = causal, step.is_counts
+        self.mean, self.glitch = (nn.Buffer(torch.tensor(x)) for x in (step.mean, step.glitch))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        rows = rows.type_as(self.mean)
+        counts = ((rows - torch.cat([rows[:1], rows])[:-1]).abs() <= self.glitch).type_as(rows)
+        sums = (x.cumsum(0) if self.causal else x.sum(0) for x in (rows * counts, counts))
+        return moved(rows, next(sums), next(sums), self.mean, self.is_counts)
 
 
 class _Scaling(nn.Module):
@@ -120,18 +144,18 @@ class _FrameScaling(nn.Module):
 
 
 class _Views(nn.Module):
-    """The past and the future of each row, in the networks' type."""
+    """The past of each row and, unless it is causal, its future; in the networks' type."""
 
-    def __init__(self, embedding: MultiscaleEmbedding) -> None:
+    def __init__(self, embedding: MultiscaleEmbedding, causal: bool) -> None:
         super().__init__()
-        self.multiscale = embedding.multiscale
+        self.multiscale, self.n_views = embedding.multiscale, 1 if causal else 2
         self.one = nn.Buffer(torch.ones(()))  # follows `double` and `float` as the weights do
 
     def forward(self, rows: Tensor) -> Tensor:
         ends = 0, 0, 0, 0, self.multiscale.margin, self.multiscale.margin
         rows = rows.type_as(self.one)
         views = self.multiscale.views(pad(rows, ends), pad(torch.ones_like(rows[..., :1]), ends))
-        return torch.stack([torch.cat(blocks, -1) for blocks in views])
+        return torch.stack([torch.cat(blocks, -1) for blocks in views[: self.n_views]])
 
 
 class _Filter(nn.Module):
@@ -175,12 +199,12 @@ def _reflected(rows: Tensor, shift: int) -> Tensor:
 
 
 class _Windows(nn.Module):
-    """Each row with those around it, in the networks' type and in the shape that they take."""
+    """Each row with those around or before it, in the networks' type and the shape they take."""
 
-    def __init__(self, window: int, shape: tuple[int, ...]) -> None:
+    def __init__(self, window: int, shape: tuple[int, ...], causal: bool) -> None:
         super().__init__()
         self.shape, self.window = tuple(shape), window
-        self.shifts = nn.Buffer(torch.arange(window) - window // 2)
+        self.shifts = nn.Buffer(torch.arange(window) - (window - 1 if causal else window // 2))
         self.one = nn.Buffer(torch.ones(()))  # follows `double` and `float` as the weights do
 
     def forward(self, rows: Tensor) -> Tensor:

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.utils.validation import check_is_fitted
 
 from unbraid._checks import as_real_array, check_finite, quoted, row_chunks
 from unbraid._errors import InputError, warn
 from unbraid.data import Recordings
-from unbraid.data.arrays import is_several, labelled_parts, split_at
+from unbraid.data.arrays import column_names, is_several, labelled_parts, split_at
 from unbraid.data.mne_objects import is_mne, over_all_samples, with_channels
 from unbraid.data.recordings import with_arrays
 from unbraid.data.spool import stacked
 from unbraid.ica.model import FittedModel, from_format_1
+from unbraid.ica.stream import Stream
 from unbraid.ica.uses.exporting import export
-from unbraid.ica.uses.module import as_module
+from unbraid.ica.uses.module import Factors, as_module
 
 Factor = int | str
 
@@ -32,7 +32,7 @@ class Uses:
     _model: FittedModel
     _recordings: Any
     _factors: Any
-    _allows_gaps: Any
+    _terms: Any
     get_feature_names_out: Any
 
     def inverse_transform(self, factors: Any) -> Any:
@@ -69,9 +69,7 @@ class Uses:
                 "So only the channels' slow levels are rebuilt, and the oscillations are not."
             )
         chunks = row_chunks(len(values), len(decoder.offset))
-        rebuilt = stacked(decoder.rebuilt(values[rows]) for rows in chunks)
-        if self._model.kind == "counts":
-            np.maximum(rebuilt, 0, out=rebuilt)
+        rebuilt = stacked(self._model.rebuilt(values[rows]) for rows in chunks)
         channels = getattr(self, "feature_names_in_", None)
         return pd.DataFrame(rebuilt, factors.index, channels) if is_table else rebuilt
 
@@ -81,7 +79,8 @@ class Uses:
         """The channels without some factors, and with all that the model does not explain left in.
 
         What those factors add to the rebuilt channels is taken from X. A model of power features
-        refuses, as its factors lack the phase of the rhythms.
+        refuses, as its factors lack the phase of the rhythms. Under ``missing="impute"`` the holes
+        take the rebuilt values, so ``remove(X, [])`` fills them and changes nothing else.
 
         Parameters
         ----------
@@ -96,7 +95,7 @@ class Uses:
         """
         check_is_fitted(self)
         self._model.need_decoder("remove")
-        chosen, data = self._positions(factors), self._recordings(X, lengths)
+        chosen, (data, sizes) = self._positions(factors), self._recordings(X, lengths)
         cleaned = self._model.removed(data, self._factors(data), chosen)
         if is_mne(X):
             copy = partial(with_channels, channels=data.channels)
@@ -104,25 +103,17 @@ class Uses:
             if isinstance(X, list | tuple):
                 return [copy(one, values=own) for one, own in zip(X, values, strict=True)]
             return copy(X, values=values)
-        if isinstance(X, Recordings):
-            found = with_arrays(X, split_at(cleaned, data.lengths))
-            found.units, found._has_gaps = X.units, X._has_gaps
-            return found
-
-        def like(given: Any, values: np.ndarray) -> Any:
-            is_table = isinstance(given, pd.DataFrame)
-            return pd.DataFrame(values, given.index, given.columns) if is_table else values
-
-        if is_several(X):
-            return list(map(like, labelled_parts(X, "X").values(), split_at(cleaned, data.lengths)))
-        return like(X, cleaned)
+        if not is_several(X):
+            return _like(X, cleaned, data.channels)
+        parts = zip(labelled_parts(X, "X").values(), split_at(cleaned, sizes), strict=True)
+        return [_like(part, values, data.channels) for part, values in parts]
 
     def score_samples(self, X: Any, *, lengths: Sequence[int] | None = None) -> Any:
         """One number for each row, which is low where the row is unlike the training data.
 
-        It is a log density up to a constant: that of the factors, plus that of what they cannot
-        rebuild of the channels. For alarms on 1% of ordinary rows, take the 1% quantile of the
-        scores of some ordinary rows as the threshold.
+        It draws on the row and earlier ones alone, so a threshold that is set on a file holds for
+        a `stream`. It falls for factors that were never seen, for channels that the factors cannot
+        rebuild, and for a sensor that freezes, goes missing, or was constant and moves.
 
         Parameters
         ----------
@@ -131,12 +122,66 @@ class Uses:
         Returns
         -------
         array of shape (rows,), or a list for a list
+
+        See Also
+        --------
+        alarm_threshold, contributions
         """
         check_is_fitted(self)
         self._model.need_decoder("score_samples")
-        data = self._recordings(X, lengths)
-        scores = self._model.scores(data, self._factors(data), self._allows_gaps(data))
-        return _for_rows_of(X, data, scores)
+        data, sizes = self._recordings(X, lengths)
+        return _for_rows_of(X, sizes, self._model.scores(data))
+
+    def contributions(self, X: Any, *, lengths: Sequence[int] | None = None) -> Any:
+        """Each channel's part in a row's low score. The largest names the sensor to look at.
+
+        Parameters
+        ----------
+        X, lengths : as for `transform`
+
+        Returns
+        -------
+        array of shape (rows, channels); a DataFrame for a DataFrame, and a list for a list
+            None is negative, and a row's add up to a constant less its `score_samples`.
+        """
+        check_is_fitted(self)
+        data, sizes = self._recordings(X, lengths)
+        found = _for_rows_of(X, sizes, self._model.contributions(data))
+
+        def labelled(given: Any, values: np.ndarray) -> Any:
+            if not isinstance(given, pd.DataFrame):
+                return values
+            return pd.DataFrame(values, given.index, data.channels or given.columns)
+
+        if is_several(X):
+            return list(map(labelled, labelled_parts(X, "X").values(), found))
+        return labelled(X, found)
+
+    def alarm_threshold(self, false_alarms: float = 0.01) -> float:
+        """The score under which this share of ordinary rows fall, by held-out rows of the fit.
+
+        Parameters
+        ----------
+        false_alarms : float, between 0 and 1
+
+        Returns
+        -------
+        float
+        """
+        check_is_fitted(self)
+        return self._model.alarm_threshold(false_alarms)
+
+    def stream(self) -> Stream:
+        """For rows that are still coming: their causal factors and scores, in constant memory.
+
+        Returns
+        -------
+        Stream
+            At the start of a recording. Each call gives one of its own.
+        """
+        check_is_fitted(self)
+        names = list(getattr(self, "feature_names_in_", ())) or None
+        return Stream(self._model, self._terms(), names)
 
     def angles(self, X: Any, *, lengths: Sequence[int] | None = None) -> Any:
         """Each row's angle on each ring: a pair of factors that formed a circle in training.
@@ -155,12 +200,16 @@ class Uses:
         check_is_fitted(self)
         if self._model.rings is None:
             raise from_format_1("angles", "no record of its rings")
-        data = self._recordings(X, lengths)
-        angles = self._model.angles(self._factors(data))
-        return _for_rows_of(X, data, angles)
+        data, sizes = self._recordings(X, lengths)
+        return _for_rows_of(X, sizes, self._model.angles(self._factors(data)))
 
-    def as_module(self) -> torch.nn.Module:
-        """A copy of the model as a torch module, with the preprocessing inside.
+    def as_module(self, *, causal: bool = False) -> Factors:
+        """A copy of the model as a torch module, with the preprocessing inside. It fills no holes.
+
+        Parameters
+        ----------
+        causal : bool
+            As for `transform`.
 
         Returns
         -------
@@ -170,18 +219,21 @@ class Uses:
             recordings of shape (batch, rows, channels), and gives (batch, rows, n_components).
         """
         check_is_fitted(self)
-        return as_module(self._model.embedding)
+        if causal:
+            self._model.need_causal("causal=True")
+        return as_module(self._model.embedding, self._model.baselines, causal)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
+    def export(self, path: str | os.PathLike[str], *, causal: bool = False) -> None:
         """Write `as_module` as a file that runs without unbraid, whole or not at all.
 
         Parameters
         ----------
         path : ending in ".ptc" or ".pt" for TorchScript, or in ".pt2" for ``torch.export``
             PLUMED and OpenMM load TorchScript.
+        causal : bool
+            As for `transform`.
         """
-        check_is_fitted(self)
-        export(self._model.embedding, Path(path))
+        export(self.as_module(causal=causal), self._model.embedding, Path(path))
 
     def _positions(self, factors: Any) -> list[int]:
         names = self.get_feature_names_out().tolist()
@@ -201,7 +253,21 @@ class Uses:
         return sorted({position(one) for one in ([factors] if is_one else factors)})
 
 
-def _for_rows_of(X: Any, data: Recordings, values: np.ndarray) -> Any:
+def _like(given: Any, values: np.ndarray, channels: list[str] | None) -> Any:
+    """The model's channels in the form of one table or session. Any others that it has stay."""
+    if isinstance(given, pd.DataFrame):
+        if channels in (None, column_names(given)):
+            return pd.DataFrame(values, given.index, given.columns)
+        return given.rename(columns=str).assign(**dict(zip(channels, values.T, strict=True)))
+    if not isinstance(given, Recordings):
+        return values
+    found = with_arrays(given, split_at(values, given.lengths))
+    found.channels, found._missing = channels, given._missing
+    found.units = given.units if channels == given.channels else None
+    return found
+
+
+def _for_rows_of(X: Any, sizes: list[int], values: np.ndarray) -> Any:
     if is_mne(X):
         return over_all_samples(X, values)
-    return split_at(values, data.lengths) if is_several(X) else values
+    return split_at(values, sizes) if is_several(X) else values

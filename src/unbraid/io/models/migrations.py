@@ -76,7 +76,14 @@ def _from_format_2(description: dict[str, Any], tensors: dict[str, Tensor]) -> C
         if shows_order
         else None,
         "model": description["model"] | {"multiscale": None},
+        "monitor": description["decoder"] and {"width": 1},
+        "intakes": [],
+        "longest_step": None,
     }
     dropped = "single_rows.", "decoder.lone_residuals."
-    rest = {name: tensor for name, tensor in tensors.items() if not name.startswith(dropped)}
+    rest = {
+        name.replace("decoder.residuals.", "monitor.residuals."): tensor
+        for name, tensor in tensors.items()
+        if not name.startswith(dropped)
+    }
     return {name: description[name] for name in kept} | new, rest

@@ -84,7 +84,7 @@ def text_sheet(
     cells = _regular(table, layout, (), ".") if cells is None and reader.plain else cells
     lines: Sequence[int] = range(layout.first_line, 2**62)
     if cells is None:
-        cells, lines = _row_by_row(table, layout, options.missing == "gap")
+        cells, lines = _row_by_row(table, layout, options.missing != "error")
     return replace(reader.sheet(cells, lines.__getitem__), also_numbered=bool(names))
 
 
@@ -181,7 +181,7 @@ def _data_rows(table: Text, layout: Layout, keep_empty: bool) -> Iterator[header
 
 _EMPTY = (
     "skipped {} rows of empty cells, the first in line {}. If they stand for missing values, add "
-    "--missing gap."
+    "--missing impute or --missing gap."
 )
 _COMMENTED = "skipped {} rows as comments, the first in line {}. To read them, remove the mark."
 _LABELLED = "{} rows that begin with # are read as data, the first in line {}. '# ' is a comment."

@@ -39,7 +39,7 @@ def read_arrays(path: Path, file: Any, options: ReadOptions) -> Sheet:
                 dtype = np.dtype(f"S{node.dtype.itemsize}") if is_text else node.dtype
                 entries[name] = Entry(node.shape, dtype, partial(_filled, path, node), not is_text)
     sheet = read_archive(path, entries, options)
-    return replace(sheet, has_gaps=len(_fill_values(nodes[sheet.key or ""])) > 0)
+    return replace(sheet, marks_missing=len(_fill_values(nodes[sheet.key or ""])) > 0)
 
 
 def _fill_values(dataset: Any) -> np.ndarray:

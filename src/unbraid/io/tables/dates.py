@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from unbraid.io.tables.stamps import looks_like_date
+
 _SHORT_DATE = r"(?<![\d:./-])(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?![\d:])"
 _CLOCK = r"(?i)^(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,]\d+)? ?([ap]\.?m\.?)?$"
 _FORMATS = {"dmy": "%d-%m-%y", "mdy": "%m-%d-%y", "ymd": "%y-%m-%d"}
@@ -25,6 +27,19 @@ def readings(cells: np.ndarray, order: str | None) -> dict[str, np.ndarray]:
     if is_clock(cells):
         return {"": _clock_seconds(pd.Series(cells, dtype="string"))}
     return {name: instant_seconds(one) for name, one in instants(cells, order).items()}
+
+
+def steps_between(cells: list[str], order: str | None) -> tuple[np.ndarray, bool]:
+    """Into each cell after the first, from the last one that is a time; NaN for any that is none.
+    Also whether they are dates or clock times, and so in seconds. Where day and month could be
+    swapped, the shorter step is taken."""
+    is_dated = any(map(looks_like_date, cells))
+    if is_dated:
+        times = pd.DataFrame(readings(np.array(cells, dtype=object), order))
+    else:
+        times = pd.DataFrame(pd.to_numeric([cell.replace(",", ".") for cell in cells], "coerce"))
+    steps = (times - times.ffill().shift()).to_numpy(float)[1:]
+    return steps[np.arange(len(steps)), np.nan_to_num(abs(steps), nan=np.inf).argmin(1)], is_dated
 
 
 def instants(cells: np.ndarray, order: str | None) -> dict[str, np.ndarray]:

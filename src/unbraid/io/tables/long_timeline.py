@@ -35,5 +35,6 @@ def in_parts(
         whole.jumps += [start + row for row in timeline.jumps]
         whole.notes += timeline.notes
         whole.clock, whole.step = whole.clock or timeline.clock, whole.step or timeline.step
+        whole.longest_step = whole.longest_step or timeline.longest_step
         whole.is_dated |= timeline.is_dated
     return whole

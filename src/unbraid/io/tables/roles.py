@@ -96,14 +96,17 @@ def assign_roles(
             left_out[name] = reason
         else:
             channels[name] = column
+    if options.channels and sheet.named and not channels:
+        _check_has_enough(sheet, options, [])
     if not channels and sheet.frames is None:
         raise InputError(
             f"{sheet.label} has no column of numbers to use besides time, only {quoted(columns)}. "
             "Channels go in columns, and time steps in rows; --columns names them outright."
         )
     if options.channels and sheet.named:
-        _check_has_all(sheet, options, list(channels))
-        return Roles([channels[name] for name in options.channels], stamps, left_out)
+        _check_has_enough(sheet, options, list(channels))
+        wanted = [channels[name] for name in options.channels if name in channels]
+        return Roles(wanted, stamps, left_out)
     return Roles(list(channels.values()), stamps, left_out)
 
 
@@ -159,10 +162,12 @@ def _why_unusable(column: Column, options: ReadOptions) -> str | None:
     return None
 
 
-def _check_has_all(sheet: Sheet, options: ReadOptions, present: list[str]) -> None:
-    if missing := sorted(set(options.channels or ()) - set(present)):
+def _check_has_enough(sheet: Sheet, options: ReadOptions, present: list[str]) -> None:
+    missing = sorted(set(options.channels or ()) - set(present))
+    may_lack = present and (options.missing == "impute" or sheet.omits_silent)
+    if missing and not may_lack:
         raise InputError(
             f"{sheet.label} lacks the channels {quoted(missing)}, which the model needs. Its "
             f"columns are {quoted(column.name for column in sheet.columns)}. Rename them to "
-            "match, or give another file."
+            "match, or give another file. With --missing impute, some of them will do."
         )

@@ -59,7 +59,8 @@ class Sheet:
     stated_rate: float | None = None  # rows a second, from an array beside the table
     first_row: int = 0  # of the file, if this is a part of a long one
     typed: bool = False  # the format says which columns are channels, so nothing is guessed
-    has_gaps: bool = False  # the format marks missing values, which then need no --missing gap
+    marks_missing: bool = False  # the format marks missing values, which then need no --missing
+    omits_silent: bool = False  # it counts spikes, and a unit that never fired has no column
     also_numbered: bool = False  # the flags may give the columns' places for their names
 
     def part(self, rows: slice) -> "Sheet":

@@ -8,6 +8,7 @@ import numpy as np
 from unbraid._checks import check_weights, quoted
 from unbraid._errors import InputError
 from unbraid._frames import check_finite_frames, describe
+from unbraid.data.mne_objects import MARKED_BAD
 from unbraid.io.framing import Previews
 from unbraid.io.read_options import NO_TIME, ReadOptions
 from unbraid.io.tables import dates, long_timeline
@@ -43,7 +44,8 @@ class Table:
     notes: list[str]  # what the user should know of the reading
     previews: Previews | None  # of a video or of images, which are sharper than ``values``
     units: list[str]  # of the channels; empty where the file gives none
-    has_gaps: bool  # the format itself has marked values as missing
+    missing: str  # what NaN means in it: as asked, or "impute" if the format itself marks values
+    omits_silent: bool  # it counts spikes, and a unit that never fired has no channel
 
     @property
     def channels(self) -> list[str] | None:
@@ -62,7 +64,11 @@ class Table:
 
 
 def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
-    options = replace(options, missing="gap") if sheet.has_gaps else options
+    asked, is_bad = options.missing, _is_bad_for_the_model(sheet, options)
+    if asked == "error" and (sheet.marks_missing or any(is_bad)):
+        options = replace(options, missing="impute")
+    if any(is_bad):
+        sheet = _with_bad_channels_missing(sheet, is_bad)
     flagged, notes = flagged_columns(sheet, options), [*sheet.notes]
     is_long = sheet.line_of is None and len(sheet.columns[0].values) > long_timeline.ROWS_AT_ONCE
     top = sheet.part(slice(0, long_timeline.ROWS_AT_ONCE)) if is_long else sheet
@@ -79,7 +85,7 @@ def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
     else:
         remedy = "Fill such values in, or break the recording at a NaN with --missing gap."
         values = sheet.frames
-        n_missing = check_finite_frames(values, sheet.label, options.missing == "gap", remedy)
+        n_missing = check_finite_frames(values, sheet.label, options.missing != "error", remedy)
     minds_time = options.time != NO_TIME and options.in_order
     if is_long:
         group = flagged["--group"].name if "--group" in flagged else None
@@ -97,7 +103,9 @@ def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
         stamps["time"] = (np.arange(len(values)) * options.row_period).round(18)
     notes += [*_notes(sheet, roles), *timeline.notes]
     if n_missing:
-        notes.append(f"{sheet.label}: {n_missing} rows have missing values, and are left empty.")
+        is_filled = options.missing == "impute" and sheet.frames is None
+        fate = "which are filled in" if is_filled else "and are left empty"
+        notes.append(f"{sheet.label}: {n_missing} rows have missing values, {fate}.")
     return Table(
         path,
         values,
@@ -116,8 +124,25 @@ def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
         notes,
         sheet.previews,
         [column.unit for column in roles.channels],
-        sheet.has_gaps and n_missing > 0,
+        options.missing if n_missing else asked,
+        sheet.omits_silent,
     )
+
+
+def _is_bad_for_the_model(sheet: Sheet, options: ReadOptions) -> list[bool]:
+    """For each column: whether a fitted model needs it, while the file marks it bad."""
+    needed = set(options.channels or ())
+    return [column.unfit == MARKED_BAD and column.name in needed for column in sheet.columns]
+
+
+def _with_bad_channels_missing(sheet: Sheet, is_bad: list[bool]) -> Sheet:
+    both, nothing = list(zip(sheet.columns, is_bad, strict=True)), np.float64(np.nan)
+    note = f"{sheet.label}: marked bad, and so missing: {quoted(c.name for c, bad in both if bad)}."
+    columns = [
+        replace(one, values=np.broadcast_to(nothing, one.values.shape)) if bad else one
+        for one, bad in both
+    ]
+    return replace(sheet, columns=columns, matrix=None, notes=[*sheet.notes, note])
 
 
 def colour_values(column: Column, options: ReadOptions) -> np.ndarray:

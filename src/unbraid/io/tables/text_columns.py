@@ -70,7 +70,7 @@ class TextColumns:
         if words and len(odd) == len(values):  # remarks can be too rare for the sample
             return Column(name, cells.to_numpy())
         statuses = sorted(one for one in words if text.is_status(one, self.names))
-        if statuses and self.options.missing == "gap":
+        if statuses and self.options.missing != "error":
             example = f"such as {statuses[0][:40]!r} in column {name!r}"
             self.layout.notes.append(f"{self.label}: words {example} are taken as missing.")
             words -= set(statuses)

@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from unbraid._errors import InputError
+from unbraid.data.clocks import jumps_in, rounding_skips
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables import dates
 from unbraid.io.tables.calendar import calendar_parts, joined_date
 from unbraid.io.tables.sheet import Column, Sheet
 from unbraid.io.tables.stamps import MISSING, looks_like_date, tells_time
 
-# A step in time is a jump if it is this many times the median step, and also lies this many median
-# deviations above it, which spares a clock that jitters.
-JUMP, JITTER = 1.5, 8
-_FEWEST_SKIPS, _RAREST_SKIPS = 20, 50
 # A video with a greater share of jumps has a variable rate. A pause is then this many long steps.
 _VARIABLE_RATE, _PAUSE = 0.05, 3
 _INTERLEAVED = 2  # groups whose runs are typically no longer than this take turns
@@ -29,6 +26,7 @@ class Timeline:
     starts: np.ndarray  # true where a row in that order begins a recording
     clock: str | None = None  # the column that gave the time
     step: float | None = None  # its median step: in seconds for dates, else in its own unit
+    longest_step: float | None = None  # of those that are no jumps
     is_dated: bool = False
     jumps: list[int] = field(default_factory=list)  # the file's rows that follow a jump
     notes: list[str] = field(default_factory=list)
@@ -110,14 +108,14 @@ def break_at_jumps(
             "time. If a new recording begins here, name the column that tells them apart with "
             "--group. To take the rows as they come, add --time none."
         )
-    jumps = _jumps(steps) | restarts
+    jumps = jumps_in(steps) | restarts
     if sheet.frames is not None and is_time and jumps.mean() > _VARIABLE_RATE:
         jumps = steps > _PAUSE * np.nanquantile(steps, 1 - _VARIABLE_RATE)
         timeline.notes.append(
             f"{sheet.label} has a variable frame rate. Its frames are taken as they follow each "
             "other, and only a long pause is a jump."
         )
-    elif (skips := _rounding_skips(steps)).any():
+    elif (skips := rounding_skips(steps)).any():
         jumps &= ~skips
         timeline.notes.append(
             f"{sheet.label}: {column.name!r} skips one tick at regular intervals, {skips.sum()} "
@@ -126,6 +124,7 @@ def break_at_jumps(
     timeline.starts |= jumps
     timeline.clock, timeline.jumps = column.name or "index", timeline.order[jumps].tolist()
     timeline.step = float(np.median(steps[steps > 0])) if (steps > 0).any() else None
+    timeline.longest_step = timeline.step and float(np.nanmax(steps[~jumps], initial=0))
     timeline.is_dated = not column.is_numeric
     if timeline.jumps:
         count = f"{len(timeline.jumps)} jumps, the first" if jumps.sum() > 1 else "a jump"
@@ -147,24 +146,6 @@ def _steps(timeline: Timeline, times: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         steps[known[1:][same]] = np.diff(times[known])[same]
     return steps
-
-
-def _jumps(steps: np.ndarray) -> np.ndarray:
-    forward = steps[(steps > 0) & np.isfinite(steps)]
-    if len(forward) == 0:
-        return np.zeros(len(steps), dtype=bool)
-    usual = np.median(forward)
-    return steps / JUMP > max(usual, (usual + JITTER * np.median(np.abs(forward - usual))) / JUMP)
-
-
-def _rounding_skips(steps: np.ndarray) -> np.ndarray:
-    """Rows 1.06 s apart, stamped in whole seconds, skip one every 17 rows. Lost rows come at
-    random, and then their intervals vary as much as they are long."""
-    forward = steps[steps > 0]
-    skips = np.isclose(steps / 2, np.median(forward) if len(forward) else np.nan, 1e-3, 0)
-    intervals = np.diff(np.flatnonzero(skips))
-    is_regular = len(intervals) >= _FEWEST_SKIPS and intervals.std() < intervals.mean() / 2
-    return skips & (is_regular and intervals.mean() < _RAREST_SKIPS)
 
 
 def _with_dates_joined(columns: list[Column]) -> list[Column]:
@@ -205,7 +186,7 @@ def _times(
         if understood[name] == max(understood.values())
     }
     fewest = min((one < 0).sum() for one in steps.values())
-    jumps = {name: _jumps(one) for name, one in steps.items() if (one < 0).sum() == fewest}
+    jumps = {name: jumps_in(one) for name, one in steps.items() if (one < 0).sum() == fewest}
     best = min(jumps, key=lambda name: jumps[name].sum())
     if fewest == 0 and any((one != jumps[best]).any() for one in jumps.values()):
         flags = " or ".join(f"--dates {name}" for name in jumps)
@@ -245,7 +226,7 @@ def _check_filled(
                 f"{sheet.place(row, column.name)}: {cell[:40]!r} is no time like the others. "
                 "Correct it, say the order of day and month with --dates, or add --time none."
             )
-        if options.missing != "gap":
+        if options.missing == "error":
             raise InputError(
                 f"{sheet.place(row, column.name)}: the time is missing. Fill it in, or add "
                 "--missing gap to break the recording there."

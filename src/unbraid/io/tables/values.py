@@ -7,8 +7,8 @@ import numpy as np
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
-from unbraid.data.sentinels import sentinels
-from unbraid.data.spool import is_large, spool, stacked
+from unbraid.data.sentinels import sentinels, without_codes
+from unbraid.data.spool import is_large, spool
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.cells import is_status
 from unbraid.io.tables.sheet import Column, Sheet
@@ -25,22 +25,14 @@ def channel_values(
     codes = {} if sheet.typed or options.scoring else sentinels([values])
     for at, own in codes.items():
         place = sheet.place(int(np.isin(values[:, at], own).argmax()), channels[at].name)
-        if options.missing != "gap":
+        if options.missing == "error":
             raise InputError(
                 f"{place}: {own[0]:g} lies far from all other values, and recurs, so it seems to "
-                "stand for no reading. Break the recording there with --missing gap, or leave the "
-                "column out with --drop."
+                "stand for no reading. Use the other cells with --missing impute, break the "
+                "recording there with --missing gap, or leave the column out with --drop."
             )
         notes.append(f"{place}: {own[0]:g} is taken to stand for no reading, here and below.")
-
-    def without_codes(chunk: np.ndarray) -> np.ndarray:
-        chunk = chunk.astype(np.result_type(chunk.dtype, np.float32))
-        for at, own in codes.items():
-            chunk[np.isin(chunk[:, at], own), at] = np.nan
-        return chunk
-
-    if codes:
-        values = stacked(without_codes(values[rows]) for rows in row_chunks(*values.shape))
+    values = without_codes(values, codes)
     return values, _count_missing(sheet, channels, values, options)
 
 
@@ -78,8 +70,8 @@ def check_numbers(sheet: Sheet, channels: list[Column], options: ReadOptions) ->
 
 
 def _hint(cell: str, options: ReadOptions) -> str:
-    if is_status(cell) and options.missing != "gap" and not options.scoring:
-        return " With --missing gap, a word in place of a reading is a gap."
+    if is_status(cell) and options.missing == "error" and not options.scoring:
+        return " With --missing impute or --missing gap, a word in place of a reading is missing."
     is_grouped = re.fullmatch(r"[-+]?\d+([.,'\s]\d+)+", cell) and not options.decimal
     return " If thousands are separated, name the decimal mark with --decimal." * bool(is_grouped)
 
@@ -104,21 +96,24 @@ def _count_missing(
         chunk = values[rows]
         if np.isfinite(chunk).all():
             continue
-        refused = np.isinf(chunk) if options.missing == "gap" else ~np.isfinite(chunk)
+        refused = ~np.isfinite(chunk) if options.missing == "error" else np.isinf(chunk)
         if refused.any():
             row, at = divmod(int(refused.argmax()), values.shape[1])
             place = sheet.place(rows.start + row, channels[at].name)
             if np.isinf(chunk[row, at]):
                 raise InputError(f"{place}: the value is infinite. Correct it, or make it NaN.")
-            remedy = "" if options.scoring else ", or break the recording there with --missing gap"
+            remedy = (
+                ", use the other cells with --missing impute, or break the recording there with "
+                "--missing gap"
+            ) * (not options.scoring)
             raise InputError(
                 f"{place}: the value is missing (empty or NaN). Fill it in, choose other channels "
                 f"with --columns{remedy}."
             )
         count += int(np.isnan(chunk).any(1).sum())
-    if count == len(values):
+    if count == len(values) and options.missing != "impute":
         raise InputError(
             f"{sheet.label}: every row has a missing value. Leave out the channels that have many "
-            "with --drop."
+            "with --drop, or use the cells that exist with --missing impute."
         )
     return count

@@ -11,7 +11,6 @@ from unbraid.data import Pairs
 from unbraid.data.recordings import Recordings, n_rows, windows
 from unbraid.ica.pairing import excerpt
 from unbraid.ica.settings import Settings
-from unbraid.ica.smoothed import looks_like_counts
 from unbraid.ica.solvers.multiscale.scales import as_floats, in_bands
 from unbraid.preprocessing import Scaling
 from unbraid.preprocessing.filters import CYCLES, NARROWEST_POWER, POWER_FLOOR
@@ -50,13 +49,15 @@ class Planner:
     too_alike: float = 0.6
     longest_gap: int = 4
 
-    def plan(self, settings: Settings, data: Recordings, channels: Scaling) -> Plan:
+    def plan(
+        self, settings: Settings, data: Recordings, channels: Scaling, is_counts: bool
+    ) -> Plan:
         usual_length = np.median(np.repeat(data.lengths, np.minimum(data.lengths, 1000)))
         room = int(min(n_rows(data) / self.fewest_windows, usual_length / 3, LONGEST_WINDOW))
         narrowest, widest = settings.widths[0], int(np.clip(room, *settings.widths))
         gap = self._gap(settings, data, channels, room)
 
-        kind = settings.features or ("counts" if looks_like_counts(data) else "levels")
+        kind = settings.features or ("counts" if is_counts else "levels")
         shared, alike = _of_levels(_sample(data, channels, kind, _SCANNED_LEVELS), kind, widest)
         best = max(alike, key=alike.__getitem__)
         slide = max(1, best // self.middle)

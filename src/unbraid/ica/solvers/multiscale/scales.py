@@ -11,6 +11,7 @@ from unbraid.data.recordings import Recordings, n_rows, spread_rows, windows
 from unbraid.ica.pairing import excerpt
 from unbraid.ica.smoothed import LEAST_DEVIATION
 from unbraid.preprocessing import Multiscale, Scaling
+from unbraid.preprocessing.delays import Delays
 from unbraid.preprocessing.filters import POWER_FLOOR
 from unbraid.preprocessing.multiscale import LEVEL, Window, band_powers
 from unbraid.preprocessing.views import map_views
@@ -75,8 +76,8 @@ def as_floats(recordings: Sequence[np.ndarray], scaling: Scaling) -> list[np.nda
 
 def in_bands(recordings: Sequence[np.ndarray], count: int) -> list[list[np.ndarray]]:
     """For each band, its power in each recording, as far as that is long enough."""
-    each = [band_powers(torch.from_numpy(x), torch.ones(len(x), 1), count) for x in recordings]
-    return [[next(one)[0].numpy() for one in each] for _ in range(count)]
+    each = [band_powers(x, np.ones_like(x[:, :1]), count, Delays()) for x in recordings]
+    return [[next(one)[0] for one in each] for _ in range(count)]
 
 
 def _n_lines(channels: Scaling) -> int:

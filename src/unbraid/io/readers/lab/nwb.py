@@ -113,7 +113,8 @@ def _units(path: Path, file: Any, key: str, options: ReadOptions) -> Sheet:
             yield np.asarray(times[rows], np.float64), columns
 
     names = [str(one) for one in units.id.data[:]]
-    return spike_sheet(Spikes(f"{path}, {key!r}", names, parts), options, [])
+    observed = units["obs_intervals"][:] if "obs_intervals" in units.colnames else []
+    return spike_sheet(Spikes(f"{path}, {key!r}", names, parts), options, [], list(observed))
 
 
 def _as_series(path: Path, sheet: Sheet, series: Any, options: ReadOptions) -> Sheet:

@@ -24,7 +24,7 @@ from unbraid.io.tables.sheet import Column, Sheet, as_text, parsing
 CONFIDENCE = {"DeepLabCut": 0.6, "SLEAP": 0.2}
 _SCORES = ("likelihood", "score")
 _SLEAP_HEADER = "track,frame_idx,instance.score"
-_FEWEST_WHOLE = 0.2  # of the frames, that the parts which are kept must leave without a gap
+_FEWEST_SEEN = 0.2  # of the frames, that must show a part for it to be kept
 
 
 def pose_header(table: Text) -> list[str]:
@@ -133,7 +133,7 @@ def _tracks(
         is_poor[title[:-1]] |= (
             (column < least) & ~is_placed if title[-1] in _SCORES else column != column
         )
-    seldom = _seldom_seen(is_poor)
+    seldom = _seldom_seen(is_poor, as_gaps=options.missing == "gap")
     columns = [
         Column(
             "_".join(title),
@@ -145,19 +145,20 @@ def _tracks(
         if title[-1] not in _SCORES
     ]
     note = (
-        f"{label}: {program}'s detections with a confidence under {least:g} are gaps. --confidence "
-        "sets another bound."
+        f"{label}: {program}'s detections with a confidence under {least:g} are missing. "
+        "--confidence sets another bound."
     )
     columns.append(Column("frame", frames, is_index=True, beside=True))
-    return Sheet(label, columns, True, notes=[note], typed=True, has_gaps=True)
+    return Sheet(label, columns, True, notes=[note], typed=True, marks_missing=True)
 
 
-def _seldom_seen(is_poor: dict[tuple[str, ...], np.ndarray]) -> set[tuple[str, ...]]:
-    """A gap in one part is a gap in all, so the worst are left out until enough is whole."""
+def _seldom_seen(is_poor: dict[tuple[str, ...], np.ndarray], as_gaps: bool) -> set[tuple[str, ...]]:
+    """The parts to leave out. A gap in one part is a gap in all, so ``as_gaps`` the worst are left
+    out until enough frames show all the others."""
     seldom, has_gap = set(), np.zeros(1, dtype=bool)
     for at, part in enumerate(sorted(is_poor, key=lambda part: is_poor[part].sum())):
-        if at and (has_gap | is_poor[part]).mean() > 1 - _FEWEST_WHOLE:
+        if at and (has_gap | is_poor[part]).mean() > 1 - _FEWEST_SEEN:
             seldom.add(part)
-        else:
+        elif as_gaps:
             has_gap = has_gap | is_poor[part]
     return seldom

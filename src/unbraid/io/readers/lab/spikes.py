@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ import pandas as pd
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.data.durations import unit_in_name
-from unbraid.data.spikes import Spikes, binned, spikes_of
+from unbraid.data.spikes import Spikes, binned, bins_within, spikes_of
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.numpy_files import mapped_array
 from unbraid.io.tables.sheet import Column, Sheet, array_sheet, parsing, time_column
@@ -24,13 +24,44 @@ _TIME = re.compile(r"(.*[\W_]|spike)?(t|times?|time_?stamps?|samples?|seconds?)(
 _CURATION = ("cluster_group.tsv", "cluster_groups.csv", "cluster_info.tsv", "cluster_KSLabel.tsv")
 
 
-def spike_sheet(spikes: Spikes, options: ReadOptions, notes: list[str]) -> Sheet:
-    counts, first_bin, note = binned(spikes, width := options.bin_width)
+def spike_sheet(
+    spikes: Spikes,
+    options: ReadOptions,
+    notes: list[str],
+    observed: Sequence[np.ndarray] | None = None,
+) -> Sheet:
+    """``observed`` is for a format that lists its units. It holds each one's intervals of time, and
+    is empty if the file gives none."""
+    counts, times, note = binned(spikes, width := options.bin_width)
     assert width is not None
+    notes, lengths = [*notes, note], None
+    if observed:
+        is_known = np.column_stack([bins_within(times, width, one) for one in observed])
+        if not is_known.any():
+            raise InputError(
+                f"{spikes.label}: no bin lies within a unit's observed intervals. Give a narrower "
+                "--bin."
+            )
+        kept = np.flatnonzero(is_known.any(1))
+        counts, times, is_known = counts[kept], times[kept], is_known[kept]
+        lengths = np.diff(np.flatnonzero(np.diff(kept, prepend=-2, append=-2) != 1)).tolist()
+        counts = counts if is_known.all() else np.where(is_known, counts, np.float32(np.nan))
+        notes.append(
+            f"{spikes.label}: a unit is missing outside its observed intervals, and time in which "
+            "none was observed is left out."
+        )
     sheet = array_sheet(spikes.label, counts, spikes.units)
     columns = [replace(column, unit="spikes") for column in sheet.columns]
-    columns.append(time_column((first_bin + np.arange(len(counts))) * width))
-    return replace(sheet, columns=columns, stated_rate=1 / width, notes=[*notes, note], typed=True)
+    return replace(
+        sheet,
+        columns=[*columns, time_column(times)],
+        lengths=lengths,
+        stated_rate=1 / width,
+        notes=notes,
+        typed=True,
+        marks_missing=bool(observed),
+        omits_silent=observed is None,
+    )
 
 
 def read_phy(path: Path, options: ReadOptions) -> Sheet:
