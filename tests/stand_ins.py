@@ -38,6 +38,11 @@ def write_examples(folder, monkeypatch):
     dates = pd.date_range("2020-02-08", periods=900, freq="s", name="datetime")
     names = ["Current", "Pressure", "Thermocouple", "Voltage"]
     pd.DataFrame(sensors, dates, names).to_csv(folder / "anomaly-free.csv", sep=";")
+    is_fault = rows[:200] // 50 == 2
+    for number in range(5, 10):
+        run = pd.DataFrame(sensors[:200] + is_fault * [1, 0, 0, 0], dates[:200], names)
+        run = run.assign(anomaly=1.0 * is_fault[:, 0], changepoint=0.0).shift(number, freq="840s")
+        run.to_csv(folder / f"{number}.csv", sep=";")
 
     for name, (home, _) in _examples.FILES.items():
         checksum = hashlib.sha256((folder / name).read_bytes()).hexdigest()

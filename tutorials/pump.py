@@ -1,86 +1,120 @@
 # %% [markdown]
 # # Watching a pump for faults
 #
-# Eight sensors watch a water pump. We learn what is ordinary for it, and raise an alarm when a row
-# is not. The recording has no faults, so **we add our own**.
+# Eight sensors watch a water pump. We learn what is ordinary for it, and then follow five later
+# runs, in each of which its rotor was put off balance. The people who ran the rig marked the rows
+# of each fault; we use their marks only to count.
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.decomposition import PCA
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.model_selection import KFold
 
 import unbraid
 
-example = unbraid.datasets.fetch_pump()
-sensors = pd.DataFrame(example.data.arrays[0], columns=example.data.channels)
-print(list(sensors), example.credit, sep="\n")
+
+def table(example):
+    return pd.read_csv(example.path, sep=";", index_col=0, parse_dates=True)[example.data.channels]
+
+
+examples = unbraid.datasets.fetch_pump_faults()
+runs = [table(example) for example in examples]
+ordinary = table(unbraid.datasets.fetch_pump())
+ordinary = ordinary[ordinary.index < runs[0].index[0]]  # the first run overlaps its end
+print(list(ordinary), examples[0].credit, sep="\n")
 
 # %% [markdown]
-# ## Three kinds of rows
+# ## A model, and a threshold
 #
-# One part is for the fit, one for the threshold, and one for the test. The rig warms up throughout
-# the recording, and a model raises an alarm in any state that it has never seen. So each part takes
-# blocks from all of the time. With your own machine, train on every state that is ordinary.
+# A score is low where a row is unlike the training data. The model keeps the scores of rows that it
+# held out, so it can turn a rate of false alarms into a threshold. With `missing="impute"` it goes
+# on when a sensor drops out.
+#
+# The usual choice is a Hotelling chart of all channels. It gets its threshold in the same way.
 
 # %%
-blocks = [sensors.iloc[rows] for rows in np.array_split(np.arange(len(sensors)), 30)]
-training, ordinary, test = blocks[::3], blocks[1::3], blocks[2::3]
+model = unbraid.ContrastiveICA(n_components=3, missing="impute", random_state=0).fit(ordinary)
 
-model = unbraid.ContrastiveICA(n_components=3, smoothing=1, random_state=0).fit(training)
-pca = make_pipeline(StandardScaler(), PCA(3)).fit(pd.concat(training))
-scorers = {"unbraid": model.score_samples, "PCA": pca.score_samples}
-thresholds = {
-    name: np.quantile(score(pd.concat(ordinary)), 0.01) for name, score in scorers.items()
+
+def hotelling(training, rows):
+    return -EmpiricalCovariance().fit(training).mahalanobis(rows)
+
+
+folds = KFold(5).split(ordinary)
+held_out = [hotelling(ordinary.iloc[seen], ordinary.iloc[unseen]) for seen, unseen in folds]
+charts = {
+    "unbraid": (model.score_samples, model.alarm_threshold(0.01)),
+    "Hotelling": (lambda rows: hotelling(ordinary, rows), np.quantile(np.hstack(held_out), 0.01)),
 }
 
 # %% [markdown]
-# A score is a log density: low is unusual. Each threshold is set for one false alarm in a hundred
-# rows. The usual choice, probabilistic PCA, gets the same treatment.
+# ## Five real faults
 #
-# ## Faults
-#
-# In each twentieth row, one sensor reads too high by four standard deviations. The table has the
-# percentage of those rows that raise an alarm.
+# The table has the percentage of rows that raise an alarm, before each fault and during it.
+# `contributions` says which sensor lowers a score most.
 
 # %%
-test = pd.concat(test, ignore_index=True)
-is_fault = np.arange(len(test)) % 20 == 10
+found = []
+for run, example in zip(runs, examples, strict=True):
+    is_fault = example.labels["anomaly"].to_numpy() > 0
+    line = {}
+    for name, (score, threshold) in charts.items():
+        alarms = score(run) < threshold
+        line[f"{name} before"] = round(100 * alarms[: is_fault.argmax()].mean())
+        line[f"{name} during"] = round(100 * alarms[is_fault].mean())
+    found.append(line | {"sensor": model.contributions(run)[is_fault].sum().idxmax()})
+print(pd.DataFrame(found, index=range(1, 6)).to_string())
 
-
-def alarms(name, table):
-    return scorers[name](table) < thresholds[name]
-
-
-def with_fault(sensor):
-    return test.assign(**{sensor: test[sensor] + 4 * sensors[sensor].std() * is_fault})
-
-
-caught = pd.DataFrame(
-    {name: [alarms(name, with_fault(one))[is_fault].mean() for one in sensors] for name in scorers},
-    index=sensors.columns,
-)
-caught.loc["(false alarms)"] = [alarms(name, test).mean() for name in scorers]
-print((100 * caught).round().astype(int))
+# %% [markdown]
+# **The two catch the same faults.** Each sensor here is mostly its own noise around one slow
+# warming, which a Gaussian describes well. What unbraid adds is the sensor's name: each time it is
+# a vibration sensor, as it should be for a rotor. The fourth fault is a brief knock within a long
+# marked stretch, and both see only the knock.
+#
+# **Before the fifth fault both raise alarms, and unbraid more.** By then the rig has run for over
+# an hour since the last ordinary row, and no longer vibrates as it did. A model raises alarms in any
+# state that it has never seen, so train on every state that is ordinary, and fit again as a machine
+# ages. The benchmarks have all 34 runs of this rig.
+#
+# ## Live, with sensors that fail
+#
+# A stream gives the same scores as a whole file, a row at a time. Here we replay the fourth run,
+# and **add two faults of our own**: the voltage freezes for a while, and then the pressure is lost.
 
 # %%
-faulty = with_fault("Thermocouple")
-figure, axes = plt.subplots(3, figsize=(10, 5.5), sharex=True, layout="constrained")
-axes[0].plot(faulty["Thermocouple"], lw=0.6)
-axes[0].set(title="Faults added to one sensor", ylabel="Thermocouple")
-for ax, (name, score) in zip(axes[1:], scorers.items(), strict=True):
-    ax.scatter(faulty.index, score(faulty), c=np.where(is_fault, "C3", "0.6"), s=3)
-    ax.axhline(thresholds[name], c="k", lw=0.8)
-    ax.set(title=f"{name}: faults in red, alarms under the line", ylabel="score", yscale="symlog")
-axes[-1].set_xlabel("row of the test")
+live = runs[3].copy()
+third = len(live) // 3
+live.iloc[third : third + 40, live.columns.get_loc("Voltage")] = live["Voltage"].iloc[third]
+live.iloc[2 * third :, live.columns.get_loc("Pressure")] = np.nan
+
+stream, threshold, named = model.stream(), model.alarm_threshold(0.01), set()
+for time, row in live.iterrows():
+    factors, scores, parts = stream.explain(row)
+    sensor = live.columns[parts.argmax()]
+    if scores[0] < threshold and sensor not in named:
+        named.add(sensor)
+        print(f"{time}: score {scores[0]:.0f}, from {sensor}")
+
+# %%
+figure, axes = plt.subplots(3, figsize=(10, 6), sharex=True, layout="constrained")
+every = pd.concat(runs)
+is_fault = pd.concat([example.labels["anomaly"] for example in examples]).to_numpy() > 0
+parts = pd.concat(model.contributions(runs))
+worst = parts[is_fault].sum().idxmax()
+axes[0].plot(every[worst], lw=0.6)
+axes[0].set(title="The sensor that unbraid names", ylabel=worst)
+for ax, (name, (score, threshold)) in zip(axes[1:], charts.items(), strict=True):
+    scores = np.hstack([score(run) for run in runs])
+    ax.scatter(every.index, scores, c=np.where(is_fault, "C3", "0.6"), s=3)
+    ax.axhline(threshold, c="k", lw=0.8)
+    ax.set(title=f"{name}: marked faults in red, alarms under the line", ylabel="score")
+    ax.set_yscale("symlog", linthresh=10)
 plt.show()
 
 # %% [markdown]
-# **PCA catches about as many faults here**, with more false alarms. Both doubt the same stretch
-# near the end, which is unlike the training blocks. Each sensor is mostly its own noise around one
-# slow warming, which a Gaussian describes well. A nonlinear model has more to offer where a machine
-# moves between states.
+# The same from the command line, on a log that is still being written:
 #
-# On the command line, `unbraid transform run/ FILE --scores -o scores.csv` adds each row's score.
+#     unbraid fit anomaly-free.csv -n 3 -o run/
+#     unbraid watch run/ today.csv -o scores.csv

@@ -85,6 +85,7 @@ def test_groups_that_take_turns_have_a_stream_each(model):
     [
         ("absent.csv", "absent.csv: No such file"),
         ("other.csv --no-follow", "no row of the model's 4 channels"),
+        ("renamed.csv --no-follow", "has the columns 'when', 'A'"),
         ("log.csv --no-follow --time clock", "no column 'clock'"),
         ("log.csv --false-alarms 2", "0.01 for 1%"),
         ("log.csv -o log.csv --force", "is an input"),
@@ -92,6 +93,7 @@ def test_groups_that_take_turns_have_a_stream_each(model):
 )
 def test_what_cannot_be_watched_is_refused(model, command, cause):
     NEW.to_csv("log.csv")
+    NEW.rename(columns=str.upper).to_csv("renamed.csv")
     pd.DataFrame({"x": range(9), "y": 1}).to_csv("other.csv", index=False)
     assert cause in run(f"watch model {command}", 1).stderr
 

@@ -16,7 +16,7 @@ from unbraid import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KINDS = ["1-fast", "1-window", "1-paper", "1-many", "1-pair", "1-keypoints", "2-counts", "2-power"]
-KINDS += ["3-levels", "3-counts", "3-power"]
+KINDS += ["3-levels", "3-counts", "3-power", "3-sessions"]
 WITHOUT_UNBRAID = """
 import sys
 sys.modules["unbraid"] = None
@@ -100,6 +100,16 @@ def test_both_formats_run_where_unbraid_cannot_be_imported(tmp_path):
             np.testing.assert_allclose(found[f"factors{count}"], expected, atol=1e-3)
             np.testing.assert_allclose(found[f"slopes{count}"], slopes, atol=1e-3)
             assert slopes.abs().max() > 0.01
+
+
+@pytest.mark.parametrize(("kind", "name"), [("3-levels", "m.pt2"), ("3-sessions", "m.ptc")])
+def test_a_causal_export_gives_the_causal_factors(kind, name, tmp_path):
+    model, X = model_and_rows(kind)
+    model.export(path := tmp_path / name, causal=True)
+    with warnings.catch_warnings(action="ignore"):  # torch calls TorchScript deprecated
+        module = torch.jit.load(path) if name == "m.ptc" else torch.export.load(path).module()
+        expected = model.transform(X, causal=True)
+    np.testing.assert_allclose(module(torch.tensor(X[None]).float())[0], expected, atol=1e-3)
 
 
 class Branching(nn.Linear):

@@ -152,6 +152,15 @@ def test_a_spike_raises_no_alarms_after_it(plant):
     assert is_low[:, 1:].mean() < 0.05
 
 
+def test_a_glitch_in_training_hides_no_later_fault():
+    X = NOISY.copy()
+    X[1000, 0] = 1e6
+    with pytest.warns(UnbraidWarning, match="clipped"):
+        model = quick().fit(X)
+    faulty = NOISY[:200] + 6 * NOISY.std(0) * np.eye(6)[0]
+    assert np.mean(model.score_samples(faulty) < model.alarm_threshold()) > 0.9
+
+
 def test_holes_and_repeats_that_are_usual_raise_no_alarm():
     X = np.where(RNG.random((8000, 6)) < 0.1, np.nan, RNG.normal(size=(8000, 6)))
     X[:, 0] = RNG.normal(size=400).repeat(20)  # a sensor that is read seldom

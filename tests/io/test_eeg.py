@@ -119,3 +119,20 @@ def test_a_file_that_is_cut_short_has_a_note(raw):
     raw.pick(NAMES).export("x.edf")
     Path("x.edf").write_bytes(Path("x.edf").read_bytes()[:-1500])
     assert "does not match the file size" in "".join(unbraid.read("x.edf").notes)
+
+
+def test_a_channel_that_a_new_recording_marks_bad_is_missing():
+    good = mne.io.RawArray(VOLTS.T, mne.create_info(NAMES, RATE, "eeg"))
+    model, later = quick().fit(good), good.copy().apply_function(lambda x: x[::-1], ["Cz"])
+    later.info["bads"] = ["Cz"]
+    found = model.transform(later)
+    model.save("model")
+    later.save("x_raw.fif", fmt="double")
+    assert "marked bad, and so missing: 'Cz'" in run("transform model x_raw.fif -o f.npy").stderr
+    holed = pd.DataFrame(VOLTS, columns=NAMES).assign(Cz=np.nan)
+    for same in (np.load("f.npy"), model.set_params(missing="impute").transform(holed)):
+        np.testing.assert_allclose(found, same, atol=1e-4)
+    with pytest.raises(InputError, match="marks 'Cz' as bad"):
+        model.set_params(missing="gap").transform(later)
+    assert list(quick().fit([later, good]).feature_names_in_) == ["Fz", "Pz", "Oz"]
+    assert quick(missing="impute").fit([later, good]).n_features_in_ == 4

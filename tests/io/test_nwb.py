@@ -89,3 +89,17 @@ def test_the_only_series_of_channels_needs_no_key(path, tmp_path):
         del file["processing/behavior"]
     found = json.loads(run(f"inspect {copy} --json").stdout)
     assert (found["rows"], list(found["contents"])) == (50, ["acquisition/lfp", "units"])
+
+
+def test_a_unit_is_missing_outside_its_observed_intervals(tmp_path):
+    file = pynwb.NWBFile("test", "1", datetime(2024, 1, 1, tzinfo=UTC))
+    file.add_unit(
+        spike_times=[0.05, 0.31, 0.95], obs_intervals=[[0.0, 0.25], [0.25, 0.4], [0.8, 1]]
+    )
+    file.add_unit(spike_times=[0.11], obs_intervals=[[0.1, 0.35]])
+    with pynwb.NWBHDF5IO(tmp_path / "x.nwb", "w") as sink:
+        sink.write(file)
+    data = unbraid.read(tmp_path / "x.nwb", bin="100ms")
+    assert (data.lengths, data._missing) == ([4, 2], "impute")
+    expected = [[1, 0, 0, 1, 0, 1], [np.nan, 1, 0, np.nan, np.nan, np.nan]]
+    np.testing.assert_array_equal(np.vstack(data.arrays).T, expected)

@@ -10,6 +10,7 @@ import pytest
 from commands import run
 from hypothesis import given
 from hypothesis import strategies as st
+from planted import quick
 
 import unbraid
 from unbraid import InputError, Recordings
@@ -121,3 +122,34 @@ def test_the_commands_keep_the_bin_and_write_its_time(phy):
     written = pd.read_csv("run/factors.csv")
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), written)
     np.testing.assert_allclose(written["time"], 0.02 * np.arange(1000))
+
+
+def test_the_units_and_the_span_can_be_given():
+    data = Recordings.from_spikes(TIMES, UNITS, "50ms", units=[30, "7", 2.0], start=5, stop=10.02)
+    assert data.channels == ["30", "7", "2"]
+    expected = COUNTS.reindex(columns=[30, 7, 2], fill_value=0)[100:200]
+    np.testing.assert_array_equal(data.arrays[0], expected)
+    assert Recordings.from_spikes([], [], "1s", units=[1], start=-0.5, stop=2.5).lengths == [3]
+    for options, cause in (
+        ({"units": [2, 2]}, "each of them once"),
+        ({"units": ["unit 2"]}, "no spike is of the units"),
+        ({"start": 9, "stop": 8}, "no bin"),
+        ({"start": "5s"}, "numbers of seconds"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            Recordings.from_spikes(TIMES, UNITS, "50ms", **options)
+
+
+def test_a_unit_may_be_silent_throughout_a_stretch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = quick(smoothing=4).fit(Recordings.from_spikes(TIMES, UNITS, "50ms"))
+    times, units = TIMES[UNITS != 11][:60], UNITS[UNITS != 11][:60]
+    listed = Recordings.from_spikes(times, units, "50ms", units=model.feature_names_in_)
+    expected = model.transform(listed)
+    np.testing.assert_array_equal(
+        model.transform(Recordings.from_spikes(times, units, 0.05)), expected
+    )
+    model.save("model")
+    pd.DataFrame({"time_s": times, "unit": units}).to_csv("x.csv", index=False)
+    assert "lacks '11', taken as silent" in run("transform model x.csv --bin 50ms -o f.npy").stderr
+    np.testing.assert_array_equal(np.load("f.npy"), expected)

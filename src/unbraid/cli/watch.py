@@ -155,6 +155,7 @@ class _Watcher:
             writer.writerow([*stamps, *names])
         for at, numbers, score, parts in zip(kept, values, scores, contributions, strict=True):
             is_low = not score >= self.threshold  # as is NaN, where an old model lacks a reading
+            self.n_rows, self.n_low = self.n_rows + 1, self.n_low + is_low
             parts = np.isnan(rows.values[at]) * 1.0 if np.isnan(score) else parts
             sensors = [self.channels[one] for one in worst_channels(parts)] if is_low else []
             stamp = [cells[at] for cells in rows.stamps.values()]
@@ -162,7 +163,6 @@ class _Watcher:
             writer.writerow(
                 [*map(as_text, stamp), *shown, int(is_low), as_text("; ".join(sensors))]
             )
-            self.n_rows, self.n_low = self.n_rows + 1, self.n_low + is_low
             self._announce(own, " ".join([*stamp, f"(line {rows.lines[at]})"]), score, sensors)
         self.out.flush()
 

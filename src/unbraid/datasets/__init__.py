@@ -6,6 +6,7 @@ from unbraid.datasets._examples import (
     fetch_fetal_ecg,
     fetch_head_direction,
     fetch_pump,
+    fetch_pump_faults,
 )
 from unbraid.datasets._kitti import fetch_kitti_masks, load_kitti_masks
 from unbraid.datasets._mixing import Mixing
@@ -28,6 +29,7 @@ __all__ = [
     "fetch_head_direction",
     "fetch_kitti_masks",
     "fetch_pump",
+    "fetch_pump_faults",
     "load_3dident",
     "load_kitti_masks",
     "make_3dident_stand_in",

@@ -1,4 +1,4 @@
-"""Four real recordings for the tutorials. Other people made them, under their own terms."""
+"""Real recordings for the tutorials. Other people made them, under their own terms."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,15 @@ _PLUMED = (
     "2_DeepTICA/2_multithermal/2_deeptica1"
 )
 _SKAB = "waico/SKAB/b2c0d46c2971dcbfe71e26087b6d231998bb91c2/data/anomaly-free"
+_FAULTS = [
+    f"waico/SKAB/{commit}/data/other"
+    for commit in (
+        "1801b97459937a872c789add44e64511b586b1f2",
+        "96bb1831f5f3395a8f958e13f9f145cf14de2e52",
+        "23d276045b5123abcdec8873d6c24eab9586aeba",
+    )
+]
+_SKAB_CREDIT = "Katser and Kozitsin, waico/SKAB, under the GPL, version 3."
 _SPIKES, _HEADING = "full_neuron_firing_per_bin.mat", "angle_per_temporal_bin.mat"
 # For each file, its folder on the host and its SHA-256.
 FILES = {
@@ -27,6 +36,11 @@ FILES = {
     "foetal_ecg.dat": (_ECG, "bbd74392d43d0048b2afab9ea6db3f447c93a657a5f45f925eef5b1f76fd3aed"),
     "COLVAR": (_PLUMED, "3720a3202e41602899131f2dbbed7f08760d7e5fe75cda881eb4d4693af9ea21"),
     "anomaly-free.csv": (_SKAB, "7641a8742957100ef424dd97adfb3eeab27d4d180645fe2b3c49b7f7146ae9a6"),
+    "5.csv": (_FAULTS[0], "7347b326df3a92c0810c69add0e5621939af7a1c1cb4755081d088e72d36920f"),
+    "6.csv": (_FAULTS[1], "eb8f05622a62c855040ea358b87be35fb1a4a3720ba0610569bab384db4b6e04"),
+    "7.csv": (_FAULTS[1], "1bee14f49bfc817ba2c335fb427baa71153d8f8ab52e72652f15f74e4b77daec"),
+    "8.csv": (_FAULTS[0], "12c138ed99c198e0a7ece886fe01bfd16bbdde206fad6c5d74322b6b9d6488d0"),
+    "9.csv": (_FAULTS[2], "11c4514b0bc706acff637fea6707ad9258ac878fe9dff3d0b11d2b618d94d8ea"),
 }
 
 
@@ -174,8 +188,40 @@ def fetch_pump(*, cache: Location | None = None, url: str | None = None) -> Exam
     1.0
     """
     data = read(path := _fetched("anomaly-free.csv", cache, url))
-    credit = "Katser and Kozitsin, waico/SKAB, under the GPL, version 3."
-    return Example(data, _no_labels(data), path, credit)
+    return Example(data, _no_labels(data), path, _SKAB_CREDIT)
+
+
+def fetch_pump_faults(*, cache: Location | None = None, url: str | None = None) -> list[Example]:
+    """The five runs that followed `fetch_pump`'s, in each of which the rotor was put off balance.
+
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps the files; by default the user's cache folder for unbraid.
+    url : str, optional
+        A mirror of the folder that holds them.
+
+    Returns
+    -------
+    list of Example
+        Each has about 1100 rows of the same sensors. ``labels`` has "anomaly", which the data's
+        authors set to 1 for the rows of the fault.
+
+    References
+    ----------
+    Katser and Kozitsin, the Skoltech Anomaly Benchmark, https://github.com/waico/SKAB.
+
+    Examples
+    --------
+    >>> len(fetch_pump_faults())  # doctest: +SKIP
+    5
+    """
+
+    def run(path: Path) -> Example:
+        labels = pd.read_csv(path, sep=";", usecols=["anomaly"])
+        return Example(read(path, drop=["anomaly", "changepoint"]), labels, path, _SKAB_CREDIT)
+
+    return [run(_fetched(f"{number}.csv", cache, url)) for number in range(5, 10)]
 
 
 def _fetched(name: str, cache: Location | None, url: str | None) -> Path:

@@ -121,9 +121,7 @@ class Multiscale(Step):
         """Of each window, wherever it ends."""
         is_torch = isinstance(values, Tensor)
         xp, like = (torch, values.new_tensor) if is_torch else (np, np.asarray)
-        floor, centre, scale = (
-            like(table[:, channels]) for table in (self.floor, self.centre, self.scale)
-        )
+        centre, scale = like(self.centre[:, channels]), like(self.scale[:, channels])
         one = like(np.ones((), np.float32))
         levels = xp.arcsinh(values) if self.is_compressed else values
         series = [(levels.clip(min=0) if self.is_counts else levels, present)]
@@ -139,7 +137,9 @@ class Multiscale(Step):
             at_least_one = xp.maximum(counts, one)
             if band != LEVEL:
                 # The logarithm of a few squares is far noisier than their number suggests.
-                feature = xp.log(sums / at_least_one + floor[band]) - centre[at]
+                feature = (
+                    xp.log(sums / at_least_one + like(self.floor[band, channels])) - centre[at]
+                )
                 feature *= xp.sqrt(counts / width)
             elif self.is_counts:
                 # With Anscombe's 3/8, Poisson noise has about the same size at every rate.

@@ -21,7 +21,8 @@ def fit_monitor(embedding: Embedding, decoder: Decoder, data: Recordings) -> Mon
     sample, stretches = excerpt(data, most, max(embedding.reach // 8, 4), shortest=1), []
     for stretch in sample.arrays:
         encoder.restart()
-        stretches.append(encoder.update(np.asarray(stretch, np.float64)))
+        # A glitch would inflate its channel's variance, and hide every later fault there.
+        stretches.append(encoder.update(np.clip(stretch, *decoder.channels.limits)))
     floor = np.full(stretches[0].residuals.shape[1], VARIANCE_FLOOR)
     if embedding.steps[0].kind == "counts":  # one spike of a quiet cell is no fault
         floor += np.square(LEAST_DEVIATION / np.where(deviation > 0, deviation, np.inf))

@@ -41,7 +41,7 @@ class LiveRows:
         self._label, self._width, self._options = label, width, options
         self._layout: Layout | None = None
         self.time: str | None = None  # the name of its column, which the first row settles
-        self._has_begun = False
+        self._has_begun, self._above = False, ""
 
     def rows(self, lines: Lines) -> Iterator[Rows]:
         """Of the next lines; in several parts, if a new header comes among them."""
@@ -89,6 +89,7 @@ class LiveRows:
         """Of a row of data; None for anything else."""
         if self._layout is None:
             self._layout = self._by_position(line)
+            self._above = line if line.strip() else self._above
         if self._layout is None or not (cells := _split(line, self._layout.delimiter)):
             return None
         width = len(self._layout.names) - (self._layout.names[-1] == "")
@@ -107,6 +108,12 @@ class LiveRows:
             if n_more in (0, 1) and has_values(cells) and not is_comment(cells):
                 if n_more == 0 and looks_like_date(cells[0]):
                     continue
+                above = _split(self._above, delimiter)
+                if self._options.channels and len(above) == len(cells) and not is_comment(above):
+                    raise InputError(
+                        f"{self._label} has the columns {quoted(above)}, but the model needs "
+                        f"{quoted(self._options.channels)}. Rename them to match."
+                    )
                 if self._options.channels:
                     warn(f"{self._label} has no header, so its channels are matched by position.")
                 names = ["time"] * n_more + [f"column {at + n_more}" for at in range(self._width)]
@@ -126,6 +133,11 @@ class LiveRows:
             if is_good[row] and cell.lower() not in MISSING and not is_status:
                 name, is_good[row] = layout.names[layout.channels[at] or 0], False
                 self._skip(kept[row][0], f"{cell[:40]!r} in {name!r} is no finite number")
+        for row, (number, own) in enumerate(kept) if self.time in layout.names else ():
+            cell = own[layout.names.index(self.time or "")]
+            if is_good[row] and text.is_word(cell) and not looks_like_date(cell):
+                is_good[row] = False
+                self._skip(number, f"{cell[:40]!r} in {self.time!r} is no time")
         good = [one for one, is_kept in zip(kept, is_good, strict=True) if is_kept]
         stamps = {
             name: [row[layout.names.index(name)] if name in layout.names else "" for _, row in good]
