@@ -58,6 +58,8 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/losses.py
 	$(BIN)/python benchmarks/recovery.py
 	$(BIN)/python benchmarks/lifelike.py
+	$(BIN)/python benchmarks/holes.py
+	$(BIN)/python benchmarks/alarms.py $(DATA)
 	$(BIN)/python benchmarks/trust.py
 	$(BIN)/python benchmarks/uses.py $(DATA)
 	$(BIN)/python benchmarks/reading.py

@@ -74,9 +74,9 @@ print(pd.DataFrame(found, index=range(1, 6)).to_string())
 # marked stretch, and both see only the knock.
 #
 # **Before the fifth fault both raise alarms, and unbraid more.** By then the rig has run for over
-# an hour since the last ordinary row, and no longer vibrates as it did. A model raises alarms in any
-# state that it has never seen, so train on every state that is ordinary, and fit again as a machine
-# ages. The benchmarks have all 34 runs of this rig.
+# an hour since the last ordinary row, and no longer vibrates as it did. A model raises alarms in
+# any state that it has never seen, so train on every state that is ordinary, and fit again as a
+# machine ages. The benchmarks have all 34 runs of this rig.
 #
 # ## Live, with sensors that fail
 #

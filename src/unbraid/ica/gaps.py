@@ -1,4 +1,4 @@
-"""missing="gap": a row that has a NaN breaks its recording in two."""
+"""Gaps: a row that has a NaN, which nothing has filled in, breaks its recording in two."""
 
 from collections.abc import Iterator
 
@@ -24,6 +24,11 @@ def pieces(data: Recordings, shortest: int = 1) -> Recordings:
         edges = np.flatnonzero(np.diff(complete_rows(recording), prepend=False, append=False))
         spans += [(at, slice(a, b)) for a, b in edges.reshape(-1, 2) if b - a >= shortest]
     return stretches(data, spans)
+
+
+def between_gaps(data: Recordings) -> Recordings:
+    """`pieces`, unless the recordings are known to have no NaN."""
+    return data if data._missing == "error" else pieces(data)
 
 
 def with_gaps(factors: np.ndarray, data: Recordings) -> np.ndarray:

@@ -1,31 +1,30 @@
 """`FittedModel`: all that a fit leaves. The estimator, the commands, the diagnosis and the report
 use its methods."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor, nn
 
-from unbraid._checks import check_positive, row_chunks
+from unbraid._checks import row_chunks
 from unbraid._errors import InputError, warn
 from unbraid._kernels import small_operations
 from unbraid.data import Pairs, Recordings
 from unbraid.data.arrays import split_at
-from unbraid.data.recordings import n_rows, starts, windows, with_arrays
+from unbraid.data.recordings import n_rows, windows
 from unbraid.data.spool import stacked
 from unbraid.ica import gaps, pairing
-from unbraid.ica.causal import CausalPass
 from unbraid.ica.critic import SCORED_PAIRS
 from unbraid.ica.doubts import about_range
 from unbraid.ica.embedding import Embedding, MultiscaleEmbedding, embedding_from_saved
 from unbraid.ica.fingerprint import Fingerprint
 from unbraid.ica.intake import Intake, completed
 from unbraid.ica.order import check_order
+from unbraid.ica.uses import scoring
 from unbraid.ica.uses.decoder import Decoder
-from unbraid.ica.uses.monitor import LONGEST_MEAN, Monitor, Scored
+from unbraid.ica.uses.monitor import Monitor, threshold_of
 from unbraid.preprocessing import Scaling
 from unbraid.preprocessing.baselines import Baselines
 from unbraid.stats.rings import Ring
@@ -102,7 +101,7 @@ class FittedModel:
 
     @default_torch_state()
     def factors(self, data: Recordings, side: int = 0) -> np.ndarray:
-        pieces, side = _pieces(data), min(side, len(self.embedding.steps) - 1)
+        pieces, side = gaps.between_gaps(data), min(side, len(self.embedding.steps) - 1)
         if not pieces.arrays:
             return gaps.with_gaps(np.empty((0, len(self.embedding.centre)), np.float32), data)
         self.check_order(pieces)
@@ -123,17 +122,8 @@ class FittedModel:
         if self.embedding.reach == 1 and self.baselines is None:
             return self.factors(self.completed(data, side), side)
         if data.arrays[0].ndim > 2:
-            return self._of_trailing_windows(data)
-        return self._causal(data, "factors")
-
-    def _of_trailing_windows(self, data: Recordings) -> np.ndarray:
-        """For frames, which stay on disk: each takes the factors of the frame whose window it
-        ends."""
-        pieces, delay = _pieces(data), (self.embedding.reach - 1) // 2
-        padded = with_arrays(pieces, (x[np.arange(-delay, len(x)).clip(0)] for x in pieces.arrays))
-        parts = split_at(self.factors(padded), padded.lengths) if pieces.arrays else []
-        none = np.empty((0, len(self.embedding.centre)), np.float32)
-        return gaps.with_gaps(stacked([none, *(x[: len(x) - delay] for x in parts)]), data)
+            return scoring.of_trailing_windows(self, data)
+        return scoring.causal(self, data, "factors")
 
     def scores(self, data: Recordings) -> np.ndarray:
         self.need_decoder("score_samples")
@@ -141,25 +131,16 @@ class FittedModel:
             warn(
                 f"These scores draw on later rows too, so a threshold will not hold live. {_REFIT}"
             )
-            return self._scores_of_format_2(data)
-        return self._causal(data, "scores")[:, 0]
+            return scoring.scores_of_format_2(self, data)
+        return scoring.causal(self, data, "scores")[:, 0]
 
     def contributions(self, data: Recordings) -> np.ndarray:
         self.need_decoder("contributions")
         self.need_causal("contributions")
-        return self._causal(data, "contributions")
+        return scoring.causal(self, data, "contributions")
 
     def contributions_at(self, data: Recordings, row: int) -> np.ndarray:
-        """Of one row, from no more rows before it than can matter."""
-        assert self.monitor
-        runs = self.monitor.sensors.runs if self.monitor.sensors else np.zeros(1)
-        longest = max(runs[runs < np.inf].max(initial=0), self.embedding.reach + 4 * LONGEST_MEAN)
-        home = int(starts(data).searchsorted(row, side="right")) - 1
-        stop = row + 1 - int(starts(data)[home])
-        first = 0 if self.baselines else max(0, stop - 2 - int(longest))
-        run = CausalPass(self, data._missing, scores=True)
-        deque(run.pieces(data.arrays[home][first : stop - 1], blames=False), maxlen=0)
-        return next(run.pieces(data.arrays[home][stop - 1 : stop], blames=True)).contributions[0]
+        return scoring.contributions_at(self, data, row)
 
     def alarm_threshold(self, false_alarms: float) -> float:
         self.need_decoder("An alarm")
@@ -167,46 +148,7 @@ class FittedModel:
             raise InputError(
                 f"This model of format 2 has kept no held-out rows for alarms. {_REFIT}"
             )
-        if not check_positive("The share of false alarms", false_alarms) < 1:
-            raise InputError(f"The share of false alarms is {false_alarms}. Give 0.01 for 1%.")
-        if false_alarms * (len(scores) + 1) < 1:
-            warn(
-                f"The {len(scores)} held-out rows cannot show a share of {false_alarms:g}. The "
-                f"lowest of their scores is taken, for about {1 / (len(scores) + 1):.2g}."
-            )
-        return float(np.quantile(scores, false_alarms, method="weibull"))
-
-    @default_torch_state()
-    def _causal(self, data: Recordings, wanted: str) -> np.ndarray:
-        """``wanted`` names a field of `Piece`."""
-        self.check_order(data)
-        run = CausalPass(self, data._missing, scores=wanted != "factors")
-        with small_operations(self.embedding.is_small):
-            pieces = run.along(data, blames=wanted == "contributions")
-            return stacked(getattr(piece, wanted) for piece in pieces)
-
-    def _scores_of_format_2(self, data: Recordings) -> np.ndarray:
-        """Its residuals are those of the channels, unless they are counts, and of their centred
-        means."""
-        decoder, monitor, steps = self.decoder, self.monitor, self.embedding.steps[0]
-        pieces, skipped = _pieces(data), len(steps.channels.mean) * (self.kind == "counts")
-        factors, features = self.factors(pieces), steps.features(pieces, lazily=True)
-        assert decoder
-        assert monitor
-        assert isinstance(steps.scaling, Scaling)
-
-        def scored(scaling: Scaling) -> Iterator[np.ndarray]:
-            yield np.empty((0, 1))
-            for chunk in row_chunks(len(factors), len(decoder.offset)):
-                rows = np.arange(chunk.start, chunk.stop)
-                values, smoothed = (windows(one, rows, 1)[:, 0] for one in (pieces, features))
-                targets = np.hstack([decoder.standardised(values), scaling.transform(smoothed)])
-                left = (targets - decoder.expected(factors[chunk]))[:, skipped:]
-                yield monitor.scores(Scored(factors[chunk], values, left, left), decoder.places)[
-                    :, None
-                ]
-
-        return gaps.with_gaps(stacked(scored(steps.scaling)), data)[:, 0]
+        return threshold_of(scores, false_alarms)
 
     def angles(self, factors: np.ndarray) -> np.ndarray:
         def piece(some: np.ndarray) -> np.ndarray:
@@ -331,10 +273,6 @@ class FittedModel:
             intakes=intakes,
             longest_step=description["longest_step"],
         )
-
-
-def _pieces(data: Recordings) -> Recordings:
-    return data if data._missing == "error" else gaps.pieces(data)
 
 
 def from_format_1(method: str, lack: str) -> InputError:

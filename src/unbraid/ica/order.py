@@ -14,13 +14,13 @@ _SAFETY = 4  # new rows may stand still for longer than any did in training
 
 
 def scaled_sample(data: Recordings, channels: Scaling) -> np.ndarray:
-    """The first rows of some channels, end to end. A missing cell takes its channel's mean."""
+    """The first rows of some channels, end to end."""
     some = with_arrays(data, (one[:, _kept(one.shape[1])] for one in data.arrays))
     count = min(n_rows(data), _MOST_CELLS // some.arrays[0].shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
         scaling = channels.of_channels(_kept(len(channels.mean)))
         rows = scaling.transform(windows(some, np.arange(count), 1)[:, 0])
-        return np.nan_to_num(rows).clip(-1e6, 1e6)
+        return rows.clip(-1e6, 1e6)
 
 
 def rows_that_show_order(data: Recordings, channels: Scaling) -> int | None:
@@ -39,7 +39,7 @@ def rows_that_show_order(data: Recordings, channels: Scaling) -> int | None:
 
 def check_order(data: Recordings, channels: Scaling, enough: int) -> None:
     """Refuse ``enough`` rows or more that vary as the training rows did, but show no order. The
-    noise of a machine that is switched off varies otherwise."""
+    noise of a machine that is switched off varies otherwise, and rows with holes are not judged."""
     if n_rows(data) < enough or n_rows(data) < 2 * len(data.arrays):
         return
     rows = scaled_sample(data, channels)[: max(_SAFETY * enough, 4096)]

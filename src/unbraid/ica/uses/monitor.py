@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid._checks import check_positive
+from unbraid._errors import InputError, warn
 from unbraid.ica.uses.densities import KernelDensity, ResidualDensity, log_mean_exp
 from unbraid.ica.uses.sensors import SensorLimits
 from unbraid.preprocessing.chain import take_out
@@ -174,6 +176,17 @@ class Monitor:
             SensorLimits.from_state(sensors) if sensors else None,
             own["held_out"].numpy() if "held_out" in own else None,
         )
+
+
+def threshold_of(held_out: np.ndarray, false_alarms: float) -> float:
+    if not check_positive("The share of false alarms", false_alarms) < 1:
+        raise InputError(f"The share of false alarms is {false_alarms}. Give 0.01 for 1%.")
+    if false_alarms * (len(held_out) + 1) < 1:
+        warn(
+            f"The {len(held_out)} held-out rows cannot show a share of {false_alarms:g}. The "
+            f"lowest of their scores is taken, for about {1 / (len(held_out) + 1):.2g}."
+        )
+    return float(np.quantile(held_out, false_alarms, method="weibull"))
 
 
 def worst_channels(contributions: np.ndarray) -> list[int]:
