@@ -70,11 +70,11 @@ print(pd.DataFrame(found, index=range(1, 6)).to_string())
 # %% [markdown]
 # **The two catch the same faults.** Each sensor here is mostly its own noise around one slow
 # warming, which a Gaussian describes well. What unbraid adds is the sensor's name: each time it is
-# a vibration sensor, as it should be for a rotor. The fourth fault is a brief knock within a long
-# marked stretch, and both see only the knock.
+# a vibration sensor, as it should be for a rotor. The fourth fault is a brief knock at each end of
+# the marked stretch, and both see only the knocks.
 #
-# **Before the fifth fault both raise alarms, and unbraid more.** By then the rig has run for over
-# an hour since the last ordinary row, and no longer vibrates as it did. A model raises alarms in
+# **Before the fifth fault both raise alarms, and unbraid more.** Since the second knock, the rig
+# vibrates a little more than it ever did in training. A model raises alarms in
 # any state that it has never seen, so train on every state that is ordinary, and fit again as a
 # machine ages. The benchmarks have all 34 runs of this rig.
 #

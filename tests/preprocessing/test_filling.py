@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from unbraid.preprocessing.delays import CarriedDelays
-from unbraid.preprocessing.filling import WIDTHS, Filling
+from unbraid.preprocessing.filling import WIDTHS, Filling, Refinement
 
 RNG = np.random.default_rng(0)
 HOLES = RNG.random((6000, 6)) < 0.2
@@ -50,6 +50,18 @@ def test_white_noise_gains_no_memory():
     holed = np.where(HOLES, np.nan, RNG.normal(size=HOLES.shape))
     filled = np.where(HOLES, estimates(Filling.fit([holed], WIDTHS), holed), holed)
     assert abs((filled[1:] * filled[:-1]).mean()) < 3 / np.sqrt(filled.size)
+
+
+def test_slow_sources_in_a_square_mixture_are_carried_over_from_row_to_row():
+    noise = RNG.normal(size=(6000, 6))
+    sources = standardised(
+        np.hstack([lfilter([1], [1, -0.99], noise[:, :3], axis=0), noise[:, 3:]])
+    )
+    x = standardised(sources @ RNG.normal(size=(6, 6)))
+    holed = np.where(HOLES, np.nan, x)
+    first = estimates(filling := Filling.fit([holed], WIDTHS), holed)
+    second = Refinement.fit([holed], filling).estimates(holed, first, CarriedDelays())
+    assert np.square(second - x)[HOLES].mean() < 0.6 * np.square(first - x)[HOLES].mean()
 
 
 WALKS = np.where(HOLES, np.nan, standardised(RNG.normal(size=HOLES.shape).cumsum(0)))

@@ -19,10 +19,12 @@ from unbraid.preprocessing import Scaling
 from unbraid.preprocessing.baselines import Baselines, RunningBaseline, moved
 from unbraid.preprocessing.chain import take_out
 from unbraid.preprocessing.delays import CarriedDelays
-from unbraid.preprocessing.filling import WIDTHS, Filling
+from unbraid.preprocessing.filling import WIDTHS, Filling, Refinement
 from unbraid.preprocessing.glitches import GLITCH
 
 KNOWN_SHARE = 0.25  # of a recording's channels in training, that a row needs to have factors
+# A `Refinement` has weights for each pair of channels. More channels gain little from one.
+MOST_REFINED, ROWS_A_CHANNEL = 32, 100
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**19, (2048, 8192)
 
 
@@ -32,6 +34,7 @@ class Intake:
     channels: Scaling
     span: np.ndarray  # (2, channels): the lowest and highest value that a hole is filled with
     filling: Filling
+    refinement: Refinement | None
     fewest_known: int  # channels with a recent reading, below which a row is a gap
 
     @classmethod
@@ -55,9 +58,12 @@ class Intake:
         low, high = np.nan_to_num([np.fmin.reduce(rows), np.fmax.reduce(rows)])
         # Beyond the range in training by as much again, but never negative where no reading is.
         span = np.array([np.maximum(2 * low - high, np.where(low < 0, -np.inf, 0)), 2 * high - low])
-        filling = Filling.fit([channels.transform(one) for one in sample], WIDTHS * in_time)
+        scaled = [channels.transform(one) for one in sample]
+        filling, refinement = Filling.fit(scaled, WIDTHS if in_time else ()), None
+        if in_time and rows.shape[1] <= min(MOST_REFINED, len(rows) / ROWS_A_CHANNEL):
+            refinement = Refinement.fit(scaled, filling)
         fewest = int(np.ceil(KNOWN_SHARE * n_known[n_known > 0].min()))
-        return cls(baselines, channels, span, filling, fewest)
+        return cls(baselines, channels, span, filling, refinement, fewest)
 
     def completed(self, data: Recordings) -> Recordings:
         """Under "impute", NaN is left only in the rows of which too little is known."""
@@ -74,17 +80,18 @@ class Intake:
 
     def filled(self, rows: np.ndarray, delays: CarriedDelays) -> np.ndarray:
         """The next rows of a recording."""
-        estimates, n_known = self.filling.estimates(self.channels.transform(rows), delays)
+        estimates, n_known = self.filling.estimates(scaled := self.channels.transform(rows), delays)
+        if self.refinement:
+            estimates = self.refinement.estimates(scaled, estimates, delays)
         if not (holes := np.isnan(rows)).any():
             return rows
         estimates = (self.channels.mean + self.channels.deviation * estimates).clip(*self.span)
         return np.where(holes & (n_known >= self.fewest_known)[:, None], estimates, rows)
 
     def to_saved(self, prefix: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        steps = {"baselines": self.baselines, "channels": self.channels, "filling": self.filling}
         tensors = {f"{prefix}span": torch.tensor(self.span)}
-        for name, step in steps.items():
-            tensors |= step.state(f"{prefix}{name}.") if step else {}
+        for name in ("baselines", "channels", "filling", "refinement"):
+            tensors |= step.state(f"{prefix}{name}.") if (step := getattr(self, name)) else {}
         return {"fewest_known": self.fewest_known}, tensors
 
     @classmethod
@@ -93,12 +100,13 @@ class Intake:
     ) -> Self:
         """Takes its own tensors out of ``tensors``."""
         own = take_out(tensors, prefix)
-        baselines = take_out(own, "baselines.")
+        baselines, refinement = take_out(own, "baselines."), take_out(own, "refinement.")
         return cls(
             Baselines.from_state(baselines) if baselines else None,
             Scaling.from_state(take_out(own, "channels.")),
             own["span"].numpy(),
             Filling.from_state(take_out(own, "filling.")),
+            Refinement.from_state(refinement) if refinement else None,
             description["fewest_known"],
         )
 

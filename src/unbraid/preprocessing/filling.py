@@ -7,34 +7,31 @@
 The last line is a least-squares fit for each channel, on the cells that exist. So a noisy channel
 is filled from averages, a smooth one from its last reading, a lost one from the others alone, and
 white noise gains no memory. No later row is used, so a stream fills its holes as a file does.
+
+Few channels say too little of each other within a row. There, a second step predicts the whole row
+from the filled rows before it, and corrects that by the errors in the cells that exist.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from unbraid._checks import row_chunks
 from unbraid._limits import LONGEST_WINDOW
 from unbraid.preprocessing.delays import CarriedDelays, RunningSums
-from unbraid.preprocessing.step import Step
-from unbraid.stats.moments import leading_axes
+from unbraid.preprocessing.row_model import RowModel, split
+from unbraid.stats.moments import least_squares
 
 WIDTHS = 1, 4, 16, 64  # of the means over earlier rows
 RECENT = 16  # a channel counts as known for so many rows after a reading; one of the widths
-MOST_COMPONENTS = 16  # more suit channels of high rank, and cost their square for each row
-_ROUNDS = 16  # of expectation-maximisation
-_LEAST_NOISE, _RIDGE = 1e-6, 1e-5
-_FARTHEST = 1e3  # deviations, at which a glitch is clipped so that nothing overflows
+REFINING_WIDTHS, REFINING_PASSES = (1, 4, 16), 2
+_RIDGE = 1e-5
 
 
 @dataclass(frozen=True)
-class Filling(Step):
+class Filling(RowModel):
     """It works on standardised channels."""
 
-    loadings: np.ndarray  # (channels, components)
-    noise: np.ndarray  # one number: the variance that the components leave of a channel
     widths: tuple[int, ...]  # none, for rows that are not in the order of time
     # (widths + 1, channels, terms). The first axis counts the windows that have no reading.
     weights: np.ndarray
@@ -46,13 +43,13 @@ class Filling(Step):
     @classmethod
     def fit(cls, stretches: list[np.ndarray], widths: tuple[int, ...]) -> Self:
         """From some unbroken stretches, with NaN where a cell is missing."""
-        model = cls._of_single_rows(np.concatenate(stretches))
-        model, n_terms = replace(model, widths=widths), 1 + 2 * len(widths)
+        row = RowModel.of(np.concatenate(stretches))
+        model, n_terms = cls(row.loadings, row.noise, widths, np.empty(0)), 1 + 2 * len(widths)
         products = np.zeros((len(widths) + 1, len(model.loadings), n_terms + 1, n_terms + 1))
         for stretch in stretches:
             delays = CarriedDelays()
             for rows in model.chunks(len(stretch)):
-                values, known = _split(stretch[rows])
+                values, known = split(stretch[rows])
                 terms, has_readings = model._terms(values, known, delays)
                 lines = np.stack([*terms, values], dtype=np.float32).transpose(2, 0, 1).copy()
                 for at, has_reading in enumerate([*has_readings, True]):
@@ -67,36 +64,10 @@ class Filling(Step):
             weights[n_empty][:, kept] = np.linalg.solve(gram + ridge, sums[:, kept, -1:])[..., 0]
         return replace(model, weights=weights)
 
-    @classmethod
-    def _of_single_rows(cls, rows: np.ndarray) -> Self:
-        """Probabilistic PCA (Tipping and Bishop 1999). The holes are filled with random draws in
-        each round, since their expected values would make the channels look too much alike."""
-        (values, known), rng = _split(rows), np.random.default_rng(0)
-        width = values.shape[1]
-        drawn, count = values.copy(), min(MOST_COMPONENTS, width - 1)
-        for rounds_left in reversed(range(1 if known.all() else _ROUNDS)):
-            variances, directions = leading_axes(drawn, count)
-            noise = (np.square(drawn).mean(0).sum() - variances.sum()) / (width - len(variances))
-            noise = max(noise, _LEAST_NOISE)
-            loadings = directions * np.sqrt((variances - noise).clip(min=0))
-            model = cls(loadings, np.array([noise]), (), np.empty(0))
-            for some in model.chunks(len(values) if rounds_left else 0):
-                # The posterior mean of perturbed data is a draw from the posterior.
-                prior = rng.normal(size=(some.stop - some.start, len(variances))) @ loadings.T
-                prior += noise**0.5 * rng.normal(size=prior.shape)
-                change = model._from_others((values[some] - prior) * known[some], known[some])
-                drawn[some] = np.where(known[some], values[some], prior + change)
-        return model
-
-    def chunks(self, n_rows: int) -> list[slice]:
-        """Of a size that `estimates` can take."""
-        n_channels, count = self.loadings.shape
-        return list(row_chunks(n_rows, max(count**2, 8 * n_channels)))
-
     def estimates(self, rows: np.ndarray, delays: CarriedDelays) -> tuple[np.ndarray, np.ndarray]:
         """For the next rows of a recording: an estimate of each cell that is missing, and how many
         channels have had a reading lately."""
-        values, known = _split(rows)
+        values, known = split(rows)
         terms, has_readings = self._terms(values, known, delays)
         found, (row, channel) = np.zeros(rows.shape), np.nonzero(~known)
         weights = self.weights[(~has_readings[:, row, channel]).sum(0), channel]
@@ -109,7 +80,7 @@ class Filling(Step):
     ) -> tuple[np.ndarray, np.ndarray]:
         """What a cell is estimated from, as (terms, rows, channels); and for each width, whether
         its channel has a reading within that."""
-        others, n_widths = self._from_others(values, known), len(self.widths)
+        others, n_widths = self.from_others(values, known), len(self.widths)
         series = np.empty((len(values), 4, values.shape[1]), np.float32)
         series[:, 0], series[:, 1] = others, (values - others) * known
         series[:, 2], series[:, 3] = 1, known
@@ -119,26 +90,36 @@ class Filling(Step):
         of_others = np.where(totals[:, :, 2], means[:, :, 0], others)
         return np.concatenate([others[None], of_others, means[:, :, 1]]), totals[:, :, 3] > 0
 
-    def _from_others(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """The expected value of each cell, given the other cells of its row that exist."""
-        count = self.loadings.shape[1]
-        is_new = np.ones(len(known), dtype=bool)  # rows with the same holes share one inverse
-        is_new[1:] = (known[1:] != known[:-1]).any(1)
-        pattern, patterns = is_new.cumsum() - 1, known[is_new]
-        precision = (patterns @ self._outer_products).reshape(len(patterns), count, count)
-        inverse = np.linalg.inv(precision + self.noise * np.eye(count))
-        components = (inverse[pattern] @ (values @ self.loadings)[..., None])[..., 0]
-        fitted = components @ self.loadings.T
-        # A cell that exists has pulled the fit towards itself, by its leverage.
-        leverage = (inverse.reshape(len(patterns), -1) @ self._outer_products.T * patterns)[pattern]
-        return (fitted - leverage * values) / (1 - leverage)
 
-    @cached_property
-    def _outer_products(self) -> np.ndarray:
-        return (self.loadings[:, :, None] * self.loadings[:, None]).reshape(len(self.loadings), -1)
+@dataclass(frozen=True)
+class Refinement(RowModel):
+    """Two steps of a Kalman filter, from the estimates of a `Filling`. The row model is that of the
+    prediction's errors."""
+
+    transition: np.ndarray  # (widths * channels, channels): from the means of earlier rows
+
+    @classmethod
+    def fit(cls, stretches: list[np.ndarray], filling: Filling) -> Self:
+        filled = [
+            np.where(np.isnan(rows), filling.estimates(rows, CarriedDelays())[0], split(rows)[0])
+            for rows in stretches
+        ]
+        earlier = np.concatenate([_earlier_means(rows, 0, CarriedDelays()) for rows in filled])
+        transition = least_squares(earlier, np.concatenate(filled), _RIDGE)
+        errors = RowModel.of(np.concatenate(stretches) - earlier @ transition)
+        return cls(errors.loadings, errors.noise, transition)
+
+    def estimates(self, rows: np.ndarray, first: np.ndarray, delays: CarriedDelays) -> np.ndarray:
+        """For the next rows of a recording, better estimates than the ``first``."""
+        values, known = split(rows)
+        for number in range(REFINING_PASSES):
+            predicted = (
+                _earlier_means(np.where(known, values, first), number, delays) @ self.transition
+            )
+            first = predicted + self.from_others((values - predicted) * known, known)
+        return first
 
 
-def _split(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values, with 0 for those that are missing; and which are not."""
-    known = ~np.isnan(rows)
-    return np.where(known, np.minimum(np.maximum(rows, -_FARTHEST), _FARTHEST), 0), known
+def _earlier_means(rows: np.ndarray, name: int, delays: CarriedDelays) -> np.ndarray:
+    sums = RunningSums(name, delays.earlier(name, rows, 1), delays)
+    return np.hstack([sums.over(width) / width for width in REFINING_WIDTHS])

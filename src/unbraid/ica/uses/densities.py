@@ -1,6 +1,6 @@
 """The two densities behind `score_samples`: of the factors, and of what they leave unexplained."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -33,7 +33,7 @@ class ResidualDensity(Step):
         ``apart``. The fewer independent rows there are for each direction, the more is added to
         every variance, as the weak ones are underestimated. No column may be 0 throughout."""
         deviations, width = np.sqrt(np.square(residuals).mean(0)), residuals.shape[1]
-        standard = residuals / deviations
+        standard = np.divide(residuals, deviations, dtype=np.float32)
         count = width if width <= MOST_COLUMNS else MOST_DIRECTIONS
         # Bartlett's formula, for a correlation that falls exponentially.
         lasting = np.square((standard[apart:] * standard[:-apart]).sum(0) / len(standard)).mean()
@@ -42,8 +42,8 @@ class ResidualDensity(Step):
         rest = (width - strong.sum()) / (width - len(strong)) if len(strong) < width else 1.0
         least = np.clip((count / n_independent) ** 2, _LEAST_VARIANCE, 1)
         variances = np.r_[strong, max(rest, 0)] + least
-        found = cls(deviations, directions.T.copy(), variances, np.zeros(1))
-        return replace(found, usual=-found.parts(residuals).sum(1).mean(keepdims=True))
+        usual = -np.r_[strong, rest * (width - len(strong))] @ (0.5 / variances)
+        return cls(deviations, directions.T.copy(), variances, np.array([usual]))
 
     def parts(self, residuals: np.ndarray) -> np.ndarray:
         """Each column's part in minus the log density. A row's add up to half of its T²."""

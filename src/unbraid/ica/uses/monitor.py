@@ -80,27 +80,27 @@ class Monitor:
         factors, channels, residuals = map(np.concatenate, zip(*stretches, strict=True))
         noise = np.sqrt(floor) * np.random.default_rng(0).standard_normal(residuals.shape)
         blurred, ends = residuals + noise, np.cumsum([len(one.factors) for one in stretches])[:-1]
-        first = cls(ResidualDensity.fit(blurred, 1), width)
+        final = cls(ResidualDensity.fit(blurred, 1), width)
         means, blurred_means = (
-            np.concatenate([first.latest_means(x, CarriedDelays()) for x in np.split(rows, ends)])
+            np.concatenate([final.latest_means(x, CarriedDelays()) for x in np.split(rows, ends)])
             for rows in (residuals, blurred)
         )
 
-        def fitted_on(rows: np.ndarray | slice) -> Monitor:
-            of_means = ResidualDensity.fit(blurred_means[rows], width) if width > 1 else None
-            return cls(ResidualDensity.fit(blurred[rows], 1), width, of_means)
+        def of_means(rows: np.ndarray | slice) -> ResidualDensity | None:
+            return ResidualDensity.fit(blurred_means[rows], width) if width > 1 else None
 
-        final, scores, n_folds = fitted_on(slice(None)), [], min(FOLDS, len(places.points))
+        scores, n_folds = [], min(FOLDS, len(places.points))
         of_rows, of_points = (np.arange(n) * n_folds // n for n in map(len, (means, places.points)))
         for fold in np.unique(of_rows):
             rows, points = of_rows == fold, places.points[of_points != fold]
             unseen = Scored(*(one[rows] for one in (factors, channels, residuals, means)))
-            trial = fitted_on(~rows)
+            trial = cls(ResidualDensity.fit(blurred[~rows], 1), width, of_means(~rows))
             shift = trial.residuals.usual - final.residuals.usual
             scores.append(trial.scores(unseen, replace(places, points=points)) + shift)
         kept = np.concatenate(scores)[is_new]
         return replace(
             final,
+            means=of_means(slice(None)),
             channels=ResidualDensity.fit(channels + noise[:, : channels.shape[1]], 1),
             held_out=np.sort(kept[:: -(-len(kept) // KEPT_SCORES)]),
         )
