@@ -158,6 +158,7 @@ def check_finite(
         if not finite.all():
             row, column = divmod(int(finite.argmin()), array.shape[1])
             found = "NaN" if np.isnan(array[rows.start + row, column]) else "infinity"
+            remedy = remedy if found == "NaN" else "Correct it, or make it NaN."
             label = "" if channels is None else f" ({channels[column]!r})"
             raise InputError(
                 f"{name} has {found} at row {rows.start + row}, channel {column}{label}, counting "

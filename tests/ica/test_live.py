@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import lifelike, moving_spot, planted, quick
 
-from unbraid import InputError, UnbraidWarning
+from unbraid import InputError, Recordings, UnbraidWarning
 from unbraid.ica.uses.densities import ResidualDensity
 from unbraid.ica.uses.sensors import Runs
 from unbraid.metrics import mcc
@@ -75,9 +75,16 @@ def test_a_stream_does_not_grow():
     stream, X, sizes = model_of("holes").stream(), KINDS["holes"][0], []
     for _ in range(2):
         stream.update(X[:3950])
-        run = stream._pass
-        sizes.append(len(pickle.dumps([run._intake, run._runs, run._delays, run._encoder._delays])))
+        sizes.append(len(pickle.dumps(stream)))
     assert sizes[0] == sizes[1]
+
+
+def test_a_stream_takes_recordings_and_goes_on_after_a_pickle():
+    model, data = model_of("levels"), Recordings([NOISY[:100], NOISY[200:300]])
+    stream = model.stream()
+    np.testing.assert_allclose(stream.update(data)[1], model.score_samples(data))
+    later = pickle.loads(pickle.dumps(stream)).update(NOISY[300:310])[1]
+    np.testing.assert_allclose(later, model.score_samples(NOISY[200:310])[100:])
 
 
 def test_refused_rows_leave_the_stream_as_it_was():

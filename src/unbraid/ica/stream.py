@@ -9,7 +9,8 @@ import pandas as pd
 from unbraid._checks import as_real_array, check_finite, quoted
 from unbraid._errors import InputError
 from unbraid.data.arrays import check_labels, column_names
-from unbraid.data.clocks import RunningClock, index_steps, time_index
+from unbraid.data.clocks import RunningClock, index_steps, time_index, warn_of_period
+from unbraid.data.recordings import Recordings, starts
 from unbraid.data.sentinels import codes_outside, without_codes
 from unbraid.data.sessions import under_channels
 from unbraid.ica.causal import CausalPass, Piece
@@ -48,7 +49,7 @@ class Stream:
 
         Parameters
         ----------
-        rows : array or DataFrame of shape (rows, channels)
+        rows : array, DataFrame or Recordings of shape (rows, channels)
             Or one row: an array of shape (channels,), a Series or a dict. Named channels are
             matched by name. A jump in a DataFrame's time index begins a new recording.
 
@@ -84,10 +85,17 @@ class Stream:
         self._last_time = None
 
     def _update(self, rows: Any, blames: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if not isinstance(rows, np.ndarray):
-            rows = pd.DataFrame([rows]) if isinstance(rows, pd.Series | Mapping) else rows
-        values, pieces = self._checked(rows), list[Piece]()
-        jumps = [] if isinstance(rows, np.ndarray) else self._jumps(time_index(rows))
+        jumps, pieces = list[int](), list[Piece]()
+        if isinstance(rows, np.ndarray):
+            values = self._checked(rows)
+        elif isinstance(rows, Recordings):
+            values = self._checked(pd.DataFrame(np.concatenate(rows.arrays), columns=rows.channels))
+            jumps = starts(rows)[1:-1].tolist()
+            warn_of_period(rows.period, self._model.period)
+        else:
+            if isinstance(rows, pd.Series | Mapping):
+                rows = pd.DataFrame([rows]).fillna(np.nan).infer_objects()
+            values, jumps = self._checked(rows), self._jumps(time_index(rows))
         for number, part in enumerate(np.split(values, jumps) if jumps else [values]):
             if number:
                 self._pass.restart()
@@ -126,6 +134,8 @@ class Stream:
         """The rows that follow a jump in time. It notes the last time, unless it refuses them."""
         if index is None or len(index) == 0:
             return []
+        if getattr(index, "tz", None):  # a clock that is put back for winter does not go back
+            index = index.tz_convert(None)
         times = index if self._last_time is None else self._last_time.append(index)
         steps = index_steps(times)[-len(index) :]
         if len(wrong := np.flatnonzero((steps < 0) | index.isna())):

@@ -6,7 +6,7 @@ our own encoders run in NumPy, and any other module in torch.
 
 from collections.abc import Callable
 from copy import deepcopy
-from functools import reduce
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,32 +19,41 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 
 def in_numpy(module: nn.Module) -> Function:
-    """It keeps a copy of the weights."""
+    """It keeps a copy of the weights, and can be pickled."""
     if type(module) is nn.Sequential:
-        layers = [in_numpy(layer) for layer in module]
-        return lambda rows: reduce(lambda x, layer: layer(x), layers, rows)
+        return partial(_in_turn, [in_numpy(layer) for layer in module])
     if type(module) is nn.Linear or (type(module) is Head and not module.box):
         weight = module.weight.numpy(force=True).T.astype(np.float64, order="C")
-        if module.bias is None:
-            return lambda rows: rows @ weight
-        bias = module.bias.numpy(force=True).astype(np.float64)
-        return lambda rows: rows @ weight + bias
+        bias = None if module.bias is None else module.bias.numpy(force=True).astype(np.float64)
+        return partial(_affine, weight, bias)
     if type(module) is LinearEncoder:
         return in_numpy(module.shortcut)
     if type(module) is FastEncoder:
-        return _fast_encoder(module)
-    copy = deepcopy(module).double().eval().requires_grad_(False)
-    return lambda rows: copy(torch.from_numpy(rows)).numpy()
+        ends = [in_numpy(layer) for layer in (module.shortcut, module.first, module.last)]
+        blocks = zip(map(in_numpy, module.inner), map(in_numpy, module.outer), strict=True)
+        return partial(_fast_encoder, ends, list(blocks))
+    return partial(_in_torch, deepcopy(module).double().eval().requires_grad_(False))
 
 
-def _fast_encoder(module: FastEncoder) -> Function:
-    shortcut, first, last = map(in_numpy, (module.shortcut, module.first, module.last))
-    blocks = list(zip(map(in_numpy, module.inner), map(in_numpy, module.outer), strict=True))
+def _in_turn(layers: list[Function], rows: np.ndarray) -> np.ndarray:
+    for layer in layers:
+        rows = layer(rows)
+    return rows
 
-    def forward(rows: np.ndarray) -> np.ndarray:
-        hidden = first(rows)
-        for inner, outer in blocks:
-            hidden += outer(np.maximum(inner(hidden), 0))
-        return shortcut(rows) + last(hidden)
 
-    return forward
+def _affine(weight: np.ndarray, bias: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    return rows @ weight if bias is None else rows @ weight + bias
+
+
+def _fast_encoder(
+    ends: list[Function], blocks: list[tuple[Function, Function]], rows: np.ndarray
+) -> np.ndarray:
+    shortcut, first, last = ends
+    hidden = first(rows)
+    for inner, outer in blocks:
+        hidden += outer(np.maximum(inner(hidden), 0))
+    return shortcut(rows) + last(hidden)
+
+
+def _in_torch(module: nn.Module, rows: np.ndarray) -> np.ndarray:
+    return module(torch.from_numpy(rows)).numpy()
