@@ -8,7 +8,8 @@ the last fifth. A second score says how well single columns follow single labels
 
 A third of the recordings is set aside, and reported apart. While you choose a default, pass
 --only tuning. With --results FILE, each score is kept there, and a later run does only what is
-missing. With --beside FOLDER, the source of another version in that folder is timed too, in turns.
+missing. With --beside FOLDER, the source of another version in that folder is timed too, in turns;
+--report adds the diagnosis and the report to both times.
 """
 
 import argparse
@@ -42,7 +43,9 @@ GROUPS = {
 }
 # A process of its own prints the seconds of a default fit. A first, small fit loads the kernels.
 _TIMED_FIT = """
-import sys, time, warnings, pathlib, unbraid
+import sys, time, warnings, pathlib, numpy, unbraid
+from unbraid.report.page import render
+from unbraid.report.report_data import ReportData
 from common.recording_tasks import load
 warnings.simplefilter("ignore")
 task = load(pathlib.Path(sys.argv[1]), sys.argv[2])
@@ -50,6 +53,9 @@ model = unbraid.ContrastiveICA(task.n_components, random_state=0)
 model.set_params(max_steps=30).fit(max(task.training, key=len)[:2000])
 start = time.perf_counter()
 model.set_params(max_steps="auto").fit(task.training)
+if sys.argv[3] == "True":
+    found, factors = unbraid.diagnose(model, task.training), model.transform(task.training)
+    render(ReportData(model, found, numpy.vstack(factors)))
 print(time.perf_counter() - start)
 """
 
@@ -90,10 +96,10 @@ def show(results: pd.DataFrame, names: list[str], methods: list[str]) -> None:
             )
 
 
-def time_beside(folder: Path, names: list[str], other: Path) -> None:
+def time_beside(folder: Path, names: list[str], other: Path, with_report: bool) -> None:
     def seconds(name: str, *sources: Path) -> float:
         path = os.pathsep.join(map(str, [*sources, Path(__file__).parent]))
-        command = [sys.executable, "-c", _TIMED_FIT, str(folder), name]
+        command = [sys.executable, "-c", _TIMED_FIT, str(folder), name, str(with_report)]
         return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}))
 
     header("Recording", f"{OURS}: s", f"{OTHER}: s", "Ratio")
@@ -113,10 +119,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--results", type=Path)
     parser.add_argument("--beside", type=Path)
+    parser.add_argument("--report", action="store_true")
     options = parser.parse_args()
     names, methods = GROUPS.get(options.only) or options.only.split(","), options.methods.split(",")
     if options.beside:
-        return time_beside(options.folder, names, options.beside)
+        return time_beside(options.folder, names, options.beside, options.report)
     results = kept_results(options.results)
     done = {(one["recording"], one["method"], one["seed"]) for one in results}
     for seed in range(options.seeds):

@@ -44,7 +44,21 @@ def write_examples(folder, monkeypatch):
         run = run.assign(anomaly=1.0 * is_fault[:, 0], changepoint=0.0).shift(number, freq="840s")
         run.to_csv(folder / f"{number}.csv", sep=";")
 
+    blinks = 300 * np.exp(-np.square((np.arange(4000)[:, None] % 400 - 200) / 8))
+    brain = 20 * random_walk(4000, 8, 1.0, 0.3, rng) @ rng.normal(size=(8, 8))
+    eeg = (brain + blinks / np.arange(1, 9)).astype("<f4")
+    eeg.tofile(folder / "eeglab_data.fdt")
+    electrodes = enumerate(["FPz", "F4", "T8", "P4", "Oz", "P3", "T7", "F3"])
+    lines = (f"{at + 1}\t{45 * at}\t0.4\t{name}\n" for at, name in electrodes)
+    (folder / "eeglab_chan32.locs").write_text("".join(lines))
+
     for name, (home, _) in _examples.FILES.items():
         checksum = hashlib.sha256((folder / name).read_bytes()).hexdigest()
         monkeypatch.setitem(_examples.FILES, name, (home, checksum))
-    return {"head_direction": spikes, "fetal_ecg": leads, "alanine": distances, "pump": sensors}
+    return {
+        "head_direction": spikes,
+        "fetal_ecg": leads,
+        "alanine": distances,
+        "pump": sensors,
+        "eeg": eeg,
+    }

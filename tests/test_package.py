@@ -42,6 +42,7 @@ def test_the_public_names():
         "fetch_head_direction",
         "fetch_kitti_masks",
         "fetch_pump",
+        "fetch_eeg",
         "fetch_pump_faults",
         "load_3dident",
         "load_kitti_masks",

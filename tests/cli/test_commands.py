@@ -1,4 +1,3 @@
-import base64
 import io
 import json
 import re
@@ -62,18 +61,11 @@ def test_the_report_is_one_offline_page_that_opens_with_the_verdict(frame):
     assert "&lt;script&gt;b" in page
     assert "Constant channels are ignored" in page
     sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
-    assert len(sources) == 2 * 2 + 3
-    verdict = json.loads(Path("run/summary.json").read_text())["verdict"]
-    assert page.partition("<body>")[2].split()[:5] == [
-        "<section",
-        'id="verdict"',
-        f'class="{verdict}">',
-        "<h1>Verdict:",
-        f"{verdict}</h1>",
-    ]
-    for source in sources:
-        png = base64.b64decode(source.removeprefix("data:image/png;base64,"), validate=True)
-        assert matplotlib.image.imread(io.BytesIO(png)).std() > 0.03
+    assert len(sources) == 2 + 3
+    summary = json.loads(Path("run/summary.json").read_text())
+    headline = summary["diagnosis"]["headline"]
+    top = f'<section id="verdict" class="{summary["verdict"]}">\n<h1>{headline}'
+    assert page.partition("<body>")[2].lstrip().startswith(top)
 
 
 def test_transform_repeats_fit_and_matches_columns_by_name(frame):

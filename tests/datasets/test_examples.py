@@ -43,12 +43,13 @@ def test_the_real_files_have_these_checksums(server, tmp_path):
     for path in (
         *SHARED.glob("originals/*"),
         *SHARED.glob("pump/*.csv"),
+        *SHARED.glob("eeg/*"),
         *SHARED.glob("pump/*/other/*"),
     ):
         shutil.copy(path, tmp_path)
     shutil.copy(SHARED / "alanine/biased_multithermal.colvar", tmp_path / "COLVAR")
     shapes = {"head_direction": (20_000, 62), "fetal_ecg": (2500, 8), "alanine": (5001, 45)}
-    for name, shape in (shapes | {"pump": (9405, 8)}).items():
+    for name, shape in (shapes | {"pump": (9405, 8), "eeg": (30_504, 32)}).items():
         example = getattr(datasets, f"fetch_{name}")(cache=tmp_path, url=server[0])
         assert example.data.arrays[0].shape == shape
     assert len(datasets.fetch_pump_faults(cache=tmp_path, url=server[0])) == 5

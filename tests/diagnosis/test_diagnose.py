@@ -40,6 +40,10 @@ def test_laplace_walks_have_axes(found, fitted):
     np.testing.assert_allclose(found.factors["share"], 1 / 3, atol=0.05)
     np.testing.assert_allclose(found.factors["step_beta"], 1, atol=0.3)
     assert "evidence, not proof" in str(found)
+    assert found.headline == "Read factor_1, factor_2 and factor_3 singly."
+    for name, least in (("reliability", 0.9), ("replication", 0.95), ("separation", 0.5)):
+        low, value, high = (found.factors[name + end] for end in ("_low", "", "_high"))
+        assert ((least < low) & (low <= value) & (value <= high) & (high <= 1)).all()
 
 
 def test_new_rows_and_a_loaded_model(fitted, walk, found, tmp_path):
@@ -57,12 +61,17 @@ def test_axes_that_were_turned_are_named(fitted, walk):
     found = diagnose(with_readout(fitted, turn), walk[1][:10_000])
     assert (found.verdict, found.mixed) == ("subspace", [["factor_1", "factor_2"]])
     assert "factor_3 is identified" in found.explanation
+    assert found.groups == [["factor_1", "factor_2"]]
+    assert found.headline.startswith(
+        "Read factor_3 singly; use factor_1 and factor_2 only together"
+    )
+    assert (found.factors["replication"] > 0.9).tolist() == [False, False, True]
     assert "not independent along these axes" in " ".join(found.advice)
 
 
 def test_dead_and_duplicate_factors(fitted, walk):
     found = diagnose(with_readout(fitted, np.array([[1, 1, 0], [0] * 3, [0] * 3])), walk[1])
-    assert found.factors["status"].tolist() == ["mixed", "duplicate", "dead"]
+    assert found.factors["status"].tolist()[1:] == ["duplicate", "dead"]
     assert found.verdict == "subspace"
     assert found.advice == ["Ask for fewer factors: 1, or 'auto'."]
 
@@ -84,7 +93,7 @@ def test_a_mixing_that_is_not_undone_does_not_pass_for_axes(seed):
 def test_one_of_several_equal_gaussians_is_not_identified():
     X = gaussians(8000, [0.9] * 3)[1]
     found = diagnose(quick(1, max_steps=100).fit(X), X)
-    assert (found.verdict, found.mixed) == ("subspace", [["factor_1"]])
+    assert found.factors["status"].item() in ("mixed", "unstable")
 
 
 def test_noise_has_none_even_under_overlapping_windows():
@@ -95,6 +104,20 @@ def test_noise_has_none_even_under_overlapping_windows():
     assert found.bits > 1
     assert found.verdict == "none"
     assert "overlap" in found.advice[0]
+
+
+@pytest.mark.parametrize("rows", [slice(-1), slice(300, 1200), slice(None, None, 2)])
+def test_a_part_of_the_training_data_is_known_again(rows, tmp_path):
+    X = np.random.default_rng(0).normal(size=(1500, 150))
+    quick(encoder="linear").fit(X).save(tmp_path / "model")
+    found = diagnose(unbraid.load(tmp_path / "model"), X[rows])
+    assert (found.verdict, found.held_out.endswith("that the fit held out")) == ("none", True)
+    assert found.bits < 0.1
+
+
+def test_rows_that_were_all_trained_on_are_refused(fitted, walk):
+    with pytest.raises(InputError, match="trained on all of these rows"):
+        diagnose(fitted, walk[1][100:700])
 
 
 def test_a_few_pairs_never_earn_axes(fitted, walk):

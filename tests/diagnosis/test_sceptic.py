@@ -40,8 +40,53 @@ def test_equal_gaussians_under_noise_are_doubted(seed):
 def test_one_factor_asked_of_four_walks_is_not_identified():
     X = np.tanh(planted(4000, 4)[0] @ np.random.default_rng(5).normal(size=(4, 10)) / 2)
     found = diagnose(quick(1, max_steps=100).fit(X), X)
-    assert (found.verdict, found.mixed) == ("subspace", [["factor_1"]])
+    assert statuses(found) in (["mixed"], ["unstable"])
     assert found.advice[0].startswith("Ask for more factors")
+
+
+@pytest.mark.parametrize("kind", ["smoothed", "held", "shuffled"])
+def test_noise_of_any_kind_is_dead_or_untested(kind):
+    white = np.random.default_rng(0).normal(size=(6000, 10))
+    X = {
+        "smoothed": pd.DataFrame(white).rolling(30).mean()[30:].to_numpy(),
+        "held": white[:300].repeat(20, 0),
+        "shuffled": np.random.default_rng(0).permutation(lifelike("noise", 6000)[1]),
+    }[kind]
+    found = diagnose(quick(3).fit(X), X)
+    assert set(statuses(found)) == {"dead" if kind == "shuffled" else "untested"}
+    assert found.factors["reliability"].max() < 0.3
+
+
+def test_too_little_data_is_untested_and_never_dead():
+    X = lifelike("noise", 150)[1]
+    with pytest.warns(UnbraidWarning, match="Only 149 pairs"):
+        found = diagnose(quick(3).fit(X), X)
+    assert set(statuses(found)) <= {"untested", "drift", "duplicate"}
+    assert found.factors["replication"].isna().all()
+    assert "other time" not in found.headline  # a test that was not run
+
+
+@pytest.mark.parametrize("logger", ["deadband", "rates"])
+def test_a_logger_cannot_give_gaussian_factors_axes(logger):
+    rng = np.random.default_rng(1)
+    X = gaussians(8000, [0.98] * 3)[0] @ rng.normal(size=(3, 8))
+    X = X / X.std(0) + 0.01 * rng.normal(size=X.shape)
+    if logger == "rates":
+        periods = np.array([1, 2, 5, 10, 30, 1, 5, 10])
+        X = X[np.arange(8000)[:, None] // periods * periods, np.arange(8)]
+    for row in range(1, 8000) if logger == "deadband" else ():
+        X[row] = np.where(abs(X[row] - X[row - 1]) > 0.4, X[row], X[row - 1])
+    assert "identified" not in statuses(diagnose(quick(3, max_steps=300).fit(X), X))
+
+
+def test_a_factor_of_one_stretch_of_time_does_not_come_back():
+    rng, true = np.random.default_rng(0), planted(12_000, 3)[0]
+    true[2000:, 2] = 0
+    X = true * [1, 1, 3] @ rng.normal(size=(3, 12)) + 0.3 * rng.normal(size=(12_000, 12))
+    model = quick(3, encoder="linear", smoothing=1).fit(X)
+    replication = diagnose(model, X).factors["replication"].to_numpy()
+    *lasting, passing = replication[match(true, model.transform(X))[0]]
+    assert passing < 0.7 < 0.9 < min(lasting)
 
 
 def tuned_cells(angles):

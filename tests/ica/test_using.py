@@ -54,6 +54,19 @@ def test_a_linear_model_uses_the_linear_map():
     np.testing.assert_allclose(model.remove(X, [0]), X - factors[:, :1] * slopes[0], atol=1e-3)
 
 
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+def test_a_linear_model_without_memory_has_fasticas_matrices(noise):
+    rng = np.random.default_rng(0)
+    X = planted(3000, 2)[0] @ rng.normal(size=(2, 5)) + noise * rng.normal(size=(3000, 5)) + 7
+    model = quick(encoder="linear", smoothing=1).fit(X)
+    factors = model.transform(X)
+    np.testing.assert_allclose((X - model.mean_) @ model.components_.T, factors, atol=1e-3)
+    rebuilt = factors @ model.mixing_.T + model.mean_
+    np.testing.assert_allclose(rebuilt, model.inverse_transform(factors), atol=1e-3)
+    with pytest.raises(AttributeError, match="smoothing=1"):
+        _ = quick(encoder="linear", smoothing=4).fit(X).mixing_
+
+
 def test_a_fault_in_any_channel_scores_low(sensors):
     *_, X, model = sensors
     threshold = np.quantile(model.score_samples(X[8000:]), 0.01)

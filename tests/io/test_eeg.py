@@ -136,3 +136,24 @@ def test_a_channel_that_a_new_recording_marks_bad_is_missing():
         model.set_params(missing="gap").transform(later)
     assert list(quick().fit([later, good]).feature_names_in_) == ["Fz", "Pz", "Oz"]
     assert quick(missing="impute").fit([later, good]).n_features_in_ == 4
+
+
+def test_a_factor_is_removed_from_an_evoked_response_as_from_its_rows():
+    info = mne.create_info(NAMES, RATE, "eeg")
+    model = quick(encoder="linear", smoothing=1).fit(mne.io.RawArray(VOLTS.T, info))
+    evoked = mne.EvokedArray(VOLTS[:100].T.copy(), info, tmin=-0.2, nave=7)
+    cleaned = model.remove(evoked, [0])
+    assert (cleaned.nave, cleaned.times[0]) == (7, -0.2)
+    np.testing.assert_allclose(
+        cleaned.data.T, model.remove(pd.DataFrame(VOLTS[:100], columns=NAMES), 0)
+    )
+    np.testing.assert_array_equal(evoked.data.T, VOLTS[:100])
+
+
+def test_the_report_of_electrodes_has_scalp_maps_and_spectra(blank_figures):
+    mne.io.RawArray(VOLTS.T, mne.create_info(NAMES, RATE, "eeg")).export("x.edf")
+    places = unbraid.read("x.edf")._places
+    assert places[0, 1] > 0 > places[3, 1]  # Fz is in front, and Oz behind
+    run("fit x.edf -n 2 --encoder linear --figures svg -o run")
+    assert Path("run/report.html").read_text("utf-8").count('alt="The scalp map of') == 2
+    assert Path("run/figure-factor-2-spectrum.svg").exists()

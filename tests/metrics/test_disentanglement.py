@@ -70,3 +70,8 @@ def test_bad_arguments():
         dci(TRUE[:9], TRUE[:9])
     with pytest.raises(InputError, match="3000 rows and estimated has 9"):
         sap(TRUE, TRUE[:9])
+
+
+def test_time_series_that_have_nothing_to_do_with_each_other_are_not_informative():
+    true, found = np.random.default_rng(0).normal(size=(2, 5000, 4)).cumsum(1)
+    assert dci(true, found).informativeness < 0.3

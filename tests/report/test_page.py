@@ -61,7 +61,7 @@ def test_the_page_in_a_browser_wide_and_narrow(content, tmp_path):
     for view in (wide, narrow):
         assert (view["overflow"], view["scripts"], view["drawn"]) == (0, 0, [True] * 6)
         assert view["verdict_top"] < 40
-        assert view["text"].startswith(f"Verdict: {content.diagnosis.verdict}")
+        assert view["text"].startswith(content.diagnosis.headline)
         assert all(name in view["text"] for name in NAMES[:2])
 
 

@@ -75,9 +75,16 @@ def fit(
     color_by: Annotated[
         list[str] | None,
         typer.Option(
-            help="Columns, another array or another file, to leave out of training and to set "
-            "against the factors. Repeat it, or use commas."
+            help="Columns, another array, or another file at any rate, to leave out of training "
+            "and to set against the factors. Repeat it, or use commas."
         ),
+    ] = None,
+    events: Annotated[
+        Path | None,
+        typer.Option(help="A table of times and conditions, for each factor's mean around them."),
+    ] = None,
+    around: Annotated[
+        str | None, typer.Option(help="The span of that mean, as in -1s,2s.", show_default="-1s,2s")
     ] = None,
     weights: Annotated[
         str | None, typer.Option(help="The column of each row's weight, as for a biased run.")
@@ -123,9 +130,14 @@ def fit(
             "device": device,
             "random_state": seed,
         }
+        span = None if around is None else tuple(around.split(","))
         from unbraid.cli.fit import FitOptions, run
 
-        run(FitOptions(files, request, settings, runs, output, format, force, resume, figures))
+        run(
+            FitOptions(
+                files, request, settings, runs, output, format, force, resume, figures, events, span
+            )
+        )
 
 
 @app.command()

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from unbraid._checks import check_choice
+from unbraid._errors import InputError
 from unbraid._limits import check_window
 from unbraid.cli.common import world
 from unbraid.cli.common.inputs import blaming, read_inputs
@@ -23,9 +26,12 @@ from unbraid.cli.common.outputs import (
 )
 from unbraid.cli.common.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.cli.summary import summarise
-from unbraid.data.recordings import Recordings
+from unbraid.data.aligning import offsets_of, rows_around
+from unbraid.data.recordings import Recordings, need_times
 from unbraid.io.atomic import encoded, write_all
+from unbraid.io.events import read_events
 from unbraid.io.factors import FORMATS, write_factors
+from unbraid.io.files import FileRecordings
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.reading import read_colours
 
@@ -45,6 +51,8 @@ class FitOptions:
     force: bool
     resume: bool
     figures: str | None = None  # the format in which to save them
+    events: Path | None = None
+    around: tuple[str, ...] | None = None  # the span of time from an event
 
 
 def run(options: FitOptions) -> None:
@@ -58,9 +66,16 @@ def run(options: FitOptions) -> None:
         check_choice("--figures", options.figures, FIGURE_FORMATS)
     check_window(options.settings["window"])
     if world.rank() == 0:
-        check_run_folder(options.folder, written, options.files, options.force, options.resume)
+        check_run_folder(
+            options.folder,
+            written,
+            [*options.files, *filter(None, [options.events])],
+            options.force,
+            options.resume,
+        )
     data = read_inputs(options.files, options.request)
     tables, colours = data.tables, read_colours(data, options.request)
+    events = _events(options.events, data, options) if options.events else None
     # Only now, so that a wrong path or a bad file is reported without the wait for torch.
     from unbraid.cli.common import resuming
     from unbraid.diagnosis._diagnose import gather, judge
@@ -70,6 +85,7 @@ def run(options: FitOptions) -> None:
     from unbraid.report.choice import choice_in_words
     from unbraid.report.moments import worst_moments
     from unbraid.report.page import render
+    from unbraid.report.pictures import EventMeans
     from unbraid.report.publishing import figure_files
     from unbraid.report.report_data import ReportData
 
@@ -118,6 +134,14 @@ def run(options: FitOptions) -> None:
             data.clock(),
             scores,
             () if scores is None else worst_moments(model._model, checked, scores),
+            data._times,
+            data._places,
+            events
+            and EventMeans.of(
+                events.seconds,
+                np.where(events.rows[..., None] < 0, np.nan, factors[events.rows]),
+                events.conditions,
+            ),
         )
         summary = summarise(report, tables, options.request, options.settings) | {
             "identity": identity
@@ -139,6 +163,30 @@ def run(options: FitOptions) -> None:
         show(choice_in_words(model))
     show(str(report.diagnosis))
     show(f"Wrote {', '.join(contents)} in {options.folder}")
+
+
+class _AroundEvents(NamedTuple):
+    rows: np.ndarray  # (events, rows), with -1 where there is none
+    seconds: np.ndarray  # from the event
+    conditions: np.ndarray
+
+
+def _events(path: Path, data: FileRecordings, options: FitOptions) -> _AroundEvents:
+    """Before the fit, so that events on another clock are refused at once."""
+    events = read_events(path, options.request)
+    with blaming(data.tables):
+        times = need_times(data, "--events needs the rows' times, but the data")
+    period = data.period or float(np.nanmedian(np.diff(np.concatenate(times))))
+    # A second before and two after, unless that would be too few rows or too many.
+    unit = 1.0 if 1e-4 <= period <= 0.2 else 10 * period
+    offsets = offsets_of(options.around or (-unit, 2 * unit), period)
+    try:
+        with recorded_warnings() as warned:
+            rows = rows_around(times, period, events.times, offsets)
+    except InputError as error:
+        raise InputError(f"{events.label}: {error}") from None
+    data.notes += warned
+    return _AroundEvents(rows, offsets * period, events.conditions)
 
 
 def _train(

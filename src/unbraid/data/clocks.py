@@ -49,6 +49,12 @@ def index_steps(index: Any) -> np.ndarray:
     return np.r_[np.nan, np.asarray((index[1:] - index[:-1]).total_seconds())]
 
 
+def index_seconds(index: Any) -> np.ndarray:
+    """Dates count from 1970, in UTC if they have a zone."""
+    spans = index if index.dtype.kind == "m" else index.values - np.datetime64(0, "s")
+    return np.asarray(spans / np.timedelta64(1, "s"), np.float64)
+
+
 class Clock:
     """What the time index of a table says of its rows. Without one, it says nothing."""
 

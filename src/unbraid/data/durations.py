@@ -70,6 +70,19 @@ def seconds(name: str, value: object) -> float:
     return found
 
 
+def signed_seconds(name: str, value: object) -> float:
+    """As `seconds`, for a time from some moment, which may be 0 or negative."""
+    if isinstance(value, str):
+        size = value.strip().lstrip("+-\N{MINUS SIGN}")
+        if re.fullmatch(r"0*\.?0*\s*[^\W\d]*", size) and "0" in size:
+            return 0.0
+        return seconds(name, size) * (-1 if value.strip()[0] in "-\N{MINUS SIGN}" else 1)
+    if isinstance(value, timedelta | np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return float(value) if is_number else seconds(name, value)  # type: ignore[arg-type]
+
+
 def rows_in(name: str, duration: object, period: float | None) -> int:
     """The nearest whole number of rows."""
     span = seconds(name, duration)

@@ -1,7 +1,11 @@
-"""What of MNE's `Raw` and `Epochs` is fit for use. MNE is imported only once it has made them."""
+"""What of MNE's `Raw`, `Epochs` and `Evoked` is fit for use.
+
+MNE is imported only once it has made them.
+"""
 
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -28,6 +32,27 @@ def is_epochs(source: Any) -> bool:
     return hasattr(source, "drop_log")
 
 
+def is_evoked(source: Any) -> bool:
+    return hasattr(source, "nave")
+
+
+def electrode_places(source: Any) -> dict[str, tuple[float, ...]]:
+    """Of the EEG channels, under their names: as the file has them, or else by the 10-20 system."""
+    kinds = zip(source.info["chs"], source.get_channel_types(), strict=True)
+    own = {one["ch_name"]: one["loc"][:3] for one, kind in kinds if kind == "eeg"}
+    found = {name: xyz for name, xyz in own.items() if np.isfinite(xyz).all() and xyz.any()}
+    if own and not found:
+        standard = (
+            import_module("mne.channels")
+            .make_standard_montage("easycap-M1")
+            .get_positions()["ch_pos"]
+        )
+        standard = {name.lower(): xyz for name, xyz in standard.items()}
+        plain = {name: re.sub(r"^eeg |[-.].*", "", name.lower()) for name in own}
+        found = {name: standard[key] for name, key in plain.items() if key in standard}
+    return {name: tuple(xyz.tolist()) for name, xyz in found.items()}
+
+
 def unfit_channels(source: Any) -> dict[str, str]:
     """The reason to leave a channel out, under its name."""
     kinds = zip(source.ch_names, source.get_channel_types(), strict=True)
@@ -46,6 +71,8 @@ def good_spans(label: str, source: Any) -> list[slice]:
         source.drop_bad(verbose="error")  # which MNE puts off until the data is read
         length = len(source.times)
         spans = [slice(at * length, (at + 1) * length) for at in range(len(source))]
+    elif is_evoked(source):
+        spans = [slice(0, len(source.times))]
     else:
         marks, n_rows = source.annotations, int(source.n_times)
         times = marks.onset[:, None] + marks.duration[:, None] * [0, 1] - source.first_time
@@ -68,6 +95,8 @@ def samples(source: Any, spans: Sequence[slice], picks: Sequence[int]) -> np.nda
     if is_epochs(source):
         epochs = (source.get_data(picks, item=at, verbose="error") for at in range(len(source)))
         return stacked(np.ascontiguousarray(one[0].T) for one in epochs)
+    if is_evoked(source):
+        return source.data[list(picks)].T
     return stacked(
         source.get_data(picks, span.start + rows.start, span.start + rows.stop, verbose="error").T
         for span in spans
@@ -110,7 +139,7 @@ def over_all_samples(X: Any, values: np.ndarray) -> Any:
     found = []
     for source in X if isinstance(X, list | tuple) else [X]:
         spans = good_spans("X", source)
-        n_rows = spans[-1].stop if is_epochs(source) else source.n_times
+        n_rows = spans[-1].stop if is_epochs(source) or is_evoked(source) else source.n_times
         found.append(np.full((n_rows, *values.shape[1:]), np.nan, values.dtype))
         for span in spans:
             found[-1][span], values = np.split(values, [span.stop - span.start])
@@ -127,5 +156,9 @@ def with_channels(source: Any, channels: Sequence[str], values: np.ndarray) -> A
 
     own = [at for at, name in enumerate(channels) if name in source.ch_names]
     picks = [source.ch_names.index(channels[at]) for at in own]
+    if is_evoked(source):
+        copy = source.copy()
+        copy.data = replaced(copy.data)
+        return copy
     copy, every = source.copy().load_data(), np.arange(len(source.ch_names))
     return copy.apply_function(replaced, every, channel_wise=False, verbose="error")

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from unbraid._checks import as_real_array
 from unbraid._errors import InputError, warn
 from unbraid._frames import Frames
+from unbraid.data.aligning import NO_TIMES, Alignment, offsets_of, rows_around
 from unbraid.data.arrays import (
     as_recording,
     check_labels,
@@ -18,7 +20,7 @@ from unbraid.data.arrays import (
     labelled_parts,
     split_at,
 )
-from unbraid.data.clocks import Clock, common_period
+from unbraid.data.clocks import Clock, common_period, index_seconds
 from unbraid.data.durations import in_words, seconds
 from unbraid.data.spikes import binned, of_units, spikes_of
 
@@ -41,6 +43,8 @@ class Recordings:
     period : float, str or timedelta, optional
         The time between rows: seconds, or a duration such as "4ms". By default the usual step of a
         DataFrame's index, if that holds dates or time spans.
+    times : array of shape (rows,), or a list with one for each recording, optional
+        Each row's time in seconds, in place of such an index. A jump in them is a break too.
 
     Attributes
     ----------
@@ -48,6 +52,10 @@ class Recordings:
     channels, units : list of str, or None
     period : float or None
         In seconds.
+    times : list of arrays of shape (rows,), or None
+        For each recording, its rows' times in seconds on the source's own clock. Dates count from
+        1970, and a bin of spikes has the time at which it begins. One recording with only a period
+        begins at 0.
     lengths : list of int
         The rows of each recording.
     notes : list of str
@@ -64,6 +72,8 @@ class Recordings:
     _weights: np.ndarray | None = None  # a fit's sample_weight, for all rows end to end
     _origins: np.ndarray | None = None  # of stretches: the recording that each was cut from
     _missing = "error"  # what NaN means in them: "gap", or "impute" as where a format marks it
+    _times: np.ndarray | None = None  # of all rows, end to end
+    _places: np.ndarray | None = None  # of electrodes: (channels, 3) on the head, NaN if unknown
     _longest_step: float | None = None  # in seconds, of the steps in time that are no jumps
     _omits_silent = False  # they count spikes, and a unit that never fired has no channel
     _has_checked_codes = False  # a reader has looked for codes such as -9999, or has none to fear
@@ -74,6 +84,7 @@ class Recordings:
         channels: Sequence[str] | None = None,
         units: str | Sequence[str] | None = None,
         period: float | str | timedelta | None = None,
+        times: Any = None,
     ) -> None:
         parts = labelled_parts(arrays, "arrays")
         self.arrays: list[Any] = [as_recording(part, name) for name, part in parts.items()]
@@ -95,8 +106,15 @@ class Recordings:
         )
         self.notes: list[str] = []
         self.period: float | None = None
-        both = zip(parts.items(), self.lengths, strict=True)
-        break_at_jumps(self, [Clock(name, part, [length]) for (name, part), length in both])
+        timed = parts if times is None else _time_indexes(times, self.lengths)
+        both = zip(timed.items(), self.lengths, strict=True)
+        break_at_jumps(
+            self, clocks := [Clock(name, part, [length]) for (name, part), length in both]
+        )
+        if times is not None:
+            self._times = np.concatenate(_times_of_each(times))
+        elif all(clock.index is not None for clock in clocks):
+            self._times = np.concatenate([index_seconds(clock.index) for clock in clocks])
         if period is not None:
             self.period, self._longest_step = seconds("period", period), None
 
@@ -143,8 +161,9 @@ class Recordings:
         """
         spikes, width = spikes_of("from_spikes", times, unit_ids), seconds("bin", bin)
         spikes = spikes if units is None else of_units(spikes, units)
-        counts, _, note = binned(spikes, width, start, stop)
+        counts, edges, note = binned(spikes, width, start, stop)
         data = Recordings(counts, spikes.units, "spikes", width)
+        data._times = edges
         data.notes.append(note)
         data._omits_silent, data._has_checked_codes = units is None, True
         return data
@@ -152,6 +171,75 @@ class Recordings:
     @property
     def lengths(self) -> list[int]:
         return [len(array) for array in self.arrays]
+
+    @property
+    def times(self) -> list[np.ndarray] | None:
+        if self._times is not None:
+            return split_at(self._times, self.lengths)
+        is_plain = self.period and len(self.arrays) == 1
+        return [np.arange(self.lengths[0]) * (self.period or 0)] if is_plain else None
+
+    def align(self, other: Any) -> np.ndarray:
+        """Another recording's channels at these rows' times, as for behaviour beside spikes.
+
+        Parameters
+        ----------
+        other : Recordings, or a DataFrame with a time index
+            On the same clock, at any rate.
+
+        Returns
+        -------
+        array of shape (rows, other's channels)
+            Interpolated linearly; but angles, and channels of up to ten whole numbers, take the
+            nearest row. It is NaN before, after and between the other's recordings.
+
+        Examples
+        --------
+        >>> bins = Recordings(np.zeros((4, 1)), period="1s")
+        >>> bins.align(Recordings([[0.5], [4.5]], times=[0.5, 2.5])).ravel().tolist()
+        [nan, 1.5, 3.5, nan]
+        """
+        other = other if isinstance(other, Recordings) else Recordings(other)
+        if other.arrays[0].ndim > 2:
+            raise InputError("The other recording holds frames. Give a table of channels.")
+        at = Alignment(
+            need_times(self, "The data"), need_times(other, "The other one"), "the other"
+        )
+        return np.column_stack([at(column) for column in np.concatenate(other.arrays).T])
+
+    def around(self, values: Any, events: Any, span: tuple[Any, Any]) -> np.ndarray:
+        """The rows around each event, as for a factor's mean response to a stimulus.
+
+        Parameters
+        ----------
+        values : array of shape (rows,) or (rows, columns)
+            With a row for each of these rows, such as their factors.
+        events : array of shape (events,)
+            Their times in seconds, on the clock of ``times``. Each goes to the nearest row.
+        span : (start, end)
+            From the event, ends included: seconds, or durations such as ("-1s", "2s").
+
+        Returns
+        -------
+        array of shape (events, rows, columns)
+            NaN past the ends of the event's recording; and throughout, with a warning, for an event
+            that lies in none.
+
+        Examples
+        --------
+        >>> data = Recordings(np.zeros((5, 1)), period="1s")
+        >>> data.around(np.arange(5), [0, 3], ("-1s", "1s"))[..., 0].tolist()
+        [[nan, 0.0, 1.0], [2.0, 3.0, 4.0]]
+        """
+        times, table = need_times(self, "The data"), as_real_array(values, "values")
+        if table.ndim not in (1, 2) or len(table) != n_rows(self):
+            raise InputError(
+                f"values has the shape {table.shape}, but the data has {n_rows(self)} rows. Give "
+                "one row for each, as transform does."
+            )
+        period = self.period or float(np.nanmedian(np.diff(np.concatenate(times))))
+        rows = rows_around(times, period, events, offsets_of(span, period))
+        return np.where(rows[..., None] < 0, np.nan, table.reshape(len(table), -1)[rows])
 
     def __repr__(self) -> str:
         shape = " x ".join(map(str, self.arrays[0].shape[1:]))
@@ -182,6 +270,32 @@ def unchecked(
     data.arrays, data.channels, data.period = list(arrays), channels, period
     data.units, data.notes = None, []
     return data
+
+
+def need_times(data: Recordings, name: str) -> list[np.ndarray]:
+    if (times := data.times) is None:
+        raise InputError(f"{name} has no times. {NO_TIMES}")
+    return times
+
+
+def _times_of_each(times: Any) -> list[np.ndarray]:
+    is_each = isinstance(times, list | tuple) and len(times) > 0 and np.ndim(times[0]) > 0
+    return [as_real_array(one, "times").astype(float) for one in (times if is_each else [times])]
+
+
+def _time_indexes(times: Any, lengths: list[int]) -> dict[str, Any]:
+    """Empty tables with these times as their index, under their names in messages."""
+    import pandas as pd
+
+    each = _times_of_each(times)
+    if [one.shape for one in each] != [(length,) for length in lengths] or np.isinf(each[0]).any():
+        raise InputError(
+            "times must have a finite number for each row, in an array for each recording."
+        )
+    return {
+        f"times[{at}]": pd.DataFrame(index=pd.to_timedelta(np.rint(1e9 * one), "ns"))
+        for at, one in enumerate(each)
+    }
 
 
 def break_at_jumps(data: Recordings, clocks: Sequence[Clock], needs_order: bool = True) -> None:

@@ -3,6 +3,7 @@
 from unbraid.datasets._distances import PowerDistance
 from unbraid.datasets._examples import (
     fetch_alanine,
+    fetch_eeg,
     fetch_fetal_ecg,
     fetch_head_direction,
     fetch_pump,
@@ -25,6 +26,7 @@ __all__ = [
     "Process",
     "fetch_3dident",
     "fetch_alanine",
+    "fetch_eeg",
     "fetch_fetal_ecg",
     "fetch_head_direction",
     "fetch_kitti_masks",

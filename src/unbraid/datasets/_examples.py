@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
@@ -27,6 +28,7 @@ _FAULTS = [
         "23d276045b5123abcdec8873d6c24eab9586aeba",
     )
 ]
+_EEGLAB = "sccn/eeglab/167dfc8766a253619fc586848c704665e39bce9f/sample_data"
 _SKAB_CREDIT = "Katser and Kozitsin, waico/SKAB, under the GPL, version 3."
 _SPIKES, _HEADING = "full_neuron_firing_per_bin.mat", "angle_per_temporal_bin.mat"
 # For each file, its folder on the host and its SHA-256.
@@ -36,6 +38,14 @@ FILES = {
     "foetal_ecg.dat": (_ECG, "bbd74392d43d0048b2afab9ea6db3f447c93a657a5f45f925eef5b1f76fd3aed"),
     "COLVAR": (_PLUMED, "3720a3202e41602899131f2dbbed7f08760d7e5fe75cda881eb4d4693af9ea21"),
     "anomaly-free.csv": (_SKAB, "7641a8742957100ef424dd97adfb3eeab27d4d180645fe2b3c49b7f7146ae9a6"),
+    "eeglab_data.fdt": (
+        _EEGLAB,
+        "3ec388b9a080c723c00cd380403d64cc754929d828375bbd53bd83b468136759",
+    ),
+    "eeglab_chan32.locs": (
+        _EEGLAB,
+        "c74c38260064ae042f482c00d114cab85219bcdfe2639daf839252338417a264",
+    ),
     "5.csv": (_FAULTS[0], "7347b326df3a92c0810c69add0e5621939af7a1c1cb4755081d088e72d36920f"),
     "6.csv": (_FAULTS[1], "eb8f05622a62c855040ea358b87be35fb1a4a3720ba0610569bab384db4b6e04"),
     "7.csv": (_FAULTS[1], "1bee14f49bfc817ba2c335fb427baa71153d8f8ab52e72652f15f74e4b77daec"),
@@ -129,6 +139,39 @@ def fetch_fetal_ecg(*, cache: Location | None = None, url: str | None = None) ->
     data = Recordings(read(path).arrays, leads, period="4ms")
     credit = "DaISy, from tomandersandersen/fetal_ecg_separation, which states no terms."
     return Example(data, _no_labels(data), path, credit)
+
+
+def fetch_eeg(*, cache: Location | None = None, url: str | None = None) -> Example:
+    """Four minutes of EEG and EOG in 32 channels, with blinks.
+
+    Parameters
+    ----------
+    cache : path, optional
+        The folder that keeps the files; by default the user's cache folder for unbraid.
+    url : str, optional
+        A mirror of the folder that holds them.
+
+    Returns
+    -------
+    Example
+        ``data`` has 30,504 rows in microvolts, at 128 Hz. There are no labels. Here ``path`` is the
+        file of the electrodes' places, which MNE's ``read_custom_montage`` reads.
+
+    References
+    ----------
+    The sample data of EEGLAB, https://github.com/sccn/eeglab.
+
+    Examples
+    --------
+    >>> fetch_eeg().data.channels[:2]  # doctest: +SKIP
+    ['FPz', 'EOG1']
+    """
+    values, places = (
+        _fetched(one, cache, url) for one in ("eeglab_data.fdt", "eeglab_chan32.locs")
+    )
+    names = pd.read_csv(places, sep=r"\s+", header=None)[3].tolist()
+    data = Recordings(np.fromfile(values, "<f4").reshape(-1, len(names)), names, "uV", 1 / 128)
+    return Example(data, _no_labels(data), places, "EEGLAB's sample data, from sccn/eeglab.")
 
 
 def fetch_alanine(*, cache: Location | None = None, url: str | None = None) -> Example:

@@ -43,7 +43,9 @@ def _on_the_data(found: Findings, fit: FitFacts) -> Iterator[str]:
             f"The two windows of a pair overlap, which inflates the bits. Use a lag of at least "
             f"{fit.window}."
         )
-    if found.n_held_out < FEWEST_PAIRS and not found.having("ring"):
+    if found.n_held_out < FEWEST_PAIRS and not (
+        found.having("ring", "dead") or found.failing("unshared")
+    ):
         kind, when = ("independent ", "after smoothing ") if fit.smoothing > 1 else ("", "")
         yield (
             f"Record for longer: a verdict takes {FEWEST_PAIRS} {kind}held-out pairs, and {when}"
@@ -64,6 +66,11 @@ def _on_the_channels(found: Findings, fit: FitFacts) -> Iterator[str]:
         yield (
             'If the recordings have baselines of their own, fit again with center="recording" '
             f"(--center recording): {are(apart)} mostly what tells them apart."
+        )
+    if found.failing("unshared"):
+        yield (
+            "Record more channels that show the same causes: these have a memory, but nothing in "
+            "common, as noise that was filtered has."
         )
     if drifts := found.having("drift"):
         yield (
@@ -87,7 +94,7 @@ def _on_the_count(found: Findings, fit: FitFacts) -> Iterator[str]:
         )
     if spare:
         yield f"Ask for fewer factors: {len(found.names) - len(spare)}{_or_auto(fit)}."
-    if cut := found.names[found.alone_on_a_ring].tolist():
+    if cut := found.failing("circle"):
         yield (
             f"Ask for more factors: {len(found.names) + len(cut)}. A circle, such as a heading or "
             "a phase, takes two, and model.angles(X) then gives its angle."
@@ -135,7 +142,7 @@ def _on_the_axes(found: Findings, fit: FitFacts) -> Iterator[str]:
             yield f"Try a shorter lag, as the sum of many steps is nearly Gaussian. Else {together}"
         yield f"Nothing in the data fixes their axes, so {together}"
     if unstable := found.having("unstable"):
-        yield f"Do not rely on {listed(unstable)}. More rows or more channels may steady the fit."
+        yield f"Record for longer, or more channels, which may steady {listed(unstable)}."
 
 
 def _on_using(found: Findings, fit: FitFacts) -> Iterator[str]:

@@ -16,6 +16,8 @@ from unbraid.stats.probes import Probe
 
 MOST_CELLS, MOVED_ROWS = 2**23, 1000
 BINS = 8
+MOST_OF_A_CHANNEL = 0.5  # of its deviation
+PRIVATE = 0.25  # the most that all other channels together move, as a share of the first
 MOST_GAIN = 3.0  # of an effect beside the other factors, over the effect of its factor alone
 
 
@@ -44,6 +46,13 @@ def effects(evidence: Evidence) -> Effects:
     squares, slopes = squares.reshape(shape).mean(2), slopes.reshape(shape)
     steepest = np.take_along_axis(slopes, np.abs(slopes).argmax(2)[..., None], 2)[..., 0]
     return Effects(np.sqrt(squares.clip(min=0)).T, steepest.T)
+
+
+def is_private(attribution: np.ndarray) -> np.ndarray:
+    """For each factor, whether it is much of one channel's signal, and little of the others'."""
+    first, *others = np.sort(attribution, axis=0)[::-1]
+    rest = np.linalg.norm(others, axis=0) if others else np.inf
+    return (first > MOST_OF_A_CHANNEL) & (rest < PRIVATE * first)
 
 
 def _total_effects(factors: np.ndarray, targets: np.ndarray) -> np.ndarray:

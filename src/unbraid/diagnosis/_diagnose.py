@@ -12,11 +12,11 @@ from unbraid._kernels import small_operations
 from unbraid.diagnosis import _stability
 from unbraid.diagnosis._advice import FitFacts, next_step
 from unbraid.diagnosis._attribution import effects
-from unbraid.diagnosis._evidence import Baseline, Evidence
+from unbraid.diagnosis._evidence import Baseline, Evidence, Measure
 from unbraid.diagnosis._findings import find
 from unbraid.diagnosis._further_runs import further_runs
 from unbraid.diagnosis._result import Diagnosis
-from unbraid.diagnosis._verdict import verdict
+from unbraid.diagnosis._verdict import WORDS, headline, verdict
 from unbraid.ica import ContrastiveICA
 from unbraid.preprocessing import FrameScaling
 from unbraid.stats import axes, moments
@@ -32,16 +32,17 @@ def diagnose(
     runs: int = 1,
     sample_weight: Any = None,
 ) -> Diagnosis:
-    """Judge whether a model's factors are identified, on data that it was not trained on.
+    """Ask of each factor: is it signal, does it come back, and is it one true factor?
+
+    This fits the model twice more, briefly, each time on half of X.
 
     Parameters
     ----------
     model : ContrastiveICA
         A fitted one.
     X, lengths
-        As for `ContrastiveICA.fit`. Either exactly the data of the fit, whose held-out blocks are
-        then used, or rows that the fit has not seen. A part of the training data would be taken for
-        unseen, and flatter the model.
+        As for `ContrastiveICA.fit`. The data of the fit, a part of it, or new rows. The model knows
+        the rows that it was trained on, and only others are taken as held out.
     X_tilde : array of shape (pairs, channels), optional
         The partners of the rows of X, as for `ContrastiveICA.fit_pairs`.
     runs : int
@@ -126,12 +127,15 @@ def _judged(
         window=model._model.embedding.steps[0].window,
         smoothing=max(model._model.embedding.widths),
         runs=len(others) + 1,
-        is_new_data=not evidence.is_training_data,
+        is_new_data=not evidence.has_training_rows,
     )
     information = moments.gaussian_information(*held_out) * found.new_share
     low, high = in_time.intervals() if in_time else (np.nan, np.nan)
     columns = {
         "status": found.status,
+        **_with_ends("reliability", found.reliability),
+        **_with_ends("replication", found.replication.alone),
+        **_with_ends("separation", found.separation),
         "share": information / max(information.sum(), 1e-300),
         "time_scale": in_time.time_scales() if in_time else np.nan,
         "beta": model.beta_,
@@ -139,10 +143,10 @@ def _judged(
         "stability": stability,
         "time_scale_low": low,
         "time_scale_high": high,
-        "other_times": found.other_times,
+        "other_times": found.replication.with_the_model,
         "other_channels": found.other_channels,
     }
-    kind = "that the fit held out" if evidence.is_training_data else "of new data"
+    kind = "that the fit held out" if evidence.has_training_rows else "of new data"
     return Diagnosis(
         *verdict(found),
         advice=[next_step(found, circumstances)],
@@ -157,10 +161,17 @@ def _judged(
         agreement=agreement,
         loadings=pd.DataFrame(loadings, index=channels, columns=names),
         rings=found.rings,
+        headline=headline(found),
+        groups=found.groups,
+        findings=dict(zip(names, (WORDS[test][1] for test in found.failed), strict=True)),
         bits_interval=bits.interval,
         linear_bits_interval=linear_bits.interval,
         period=evidence.channels[0].period or model._model.period,
     )
+
+
+def _with_ends(name: str, measure: Measure) -> dict[str, np.ndarray]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), measure, strict=True))
 
 
 def _channels(model: ContrastiveICA) -> Any:

@@ -10,19 +10,27 @@ from scipy.stats import t as student
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid.data import Batch, Pairs, Recordings
-from unbraid.data.recordings import starts
+from unbraid.data.recordings import cut_at, starts
 from unbraid.ica.critic import SCORED_PAIRS
 from unbraid.ica.fingerprint import is_fitted_on
 from unbraid.ica.gaussian_critic import SlowFeatures
 from unbraid.ica.model import FittedModel
 from unbraid.preprocessing import Preprocessing
 from unbraid.stats import moments
-from unbraid.stats.time_scales import Autocorrelation, long_steps
+from unbraid.stats.time_scales import Autocorrelation
 
 SEEN_PAIRS, HELD_OUT_PAIRS, SPREAD_PAIRS = 20_000, 8192, 12_000
 BLOCKS = 10  # of time, for intervals and for cross-validation
 COMPONENTS = 48  # the principal ones that stand in for the features
 FURTHER_DIRECTIONS = 4  # of the linear solution, in which to look for factors that the model lacks
+
+
+class Measure(NamedTuple):
+    """For each factor: a number from 0 to 1, and the ends of its interval."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 class Estimate(NamedTuple):
@@ -47,8 +55,9 @@ def alternate_blocks(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 class Evidence:
     """The factors of all rows, and the samples of pairs that the checks use.
 
-    The data of the fit is split as the fit split it. Other data is split in half, and one half
-    serves to fit the baseline.
+    The data of the fit is split as the fit split it. Of a part of that data, only rows that the fit
+    was not trained on are held out. Other data is split in half, and one half serves to fit the
+    baseline.
     """
 
     def __init__(self, fitted: FittedModel, channels: Sequence[Recordings], pairs: Pairs) -> None:
@@ -60,8 +69,18 @@ class Evidence:
         ]
         self.starts = starts(channels[0])
         self.is_training_data = is_fitted_on(fitted.fingerprint, model.steps[0], self.sides[0])
+        self.has_training_rows = self.is_training_data
         if self.is_training_data:
             cut, seen, held_out = model.as_the_fit_split(channels[0], pairs)
+        elif (is_trained := self._were_trained_on()).any():
+            edges = np.flatnonzero(np.diff(is_trained, prepend=True, append=True))
+            cut, (seen, held_out) = cut_at(channels[0], edges), pairs.split_at(edges.reshape(-1, 2))
+            if min(len(seen), len(held_out)) < 2:
+                raise InputError(
+                    "The model was trained on all of these rows, so they would flatter it. Give "
+                    "the whole data of the fit, or rows that it has not seen."
+                )
+            self.has_training_rows = True
         else:
             cut, (seen, held_out) = channels[0], pairs.split(0.5)
         self._cut = [
@@ -81,6 +100,11 @@ class Evidence:
         self.values = self.factors[self.spread.first].astype(np.float64)
         self.in_time = Autocorrelation(self.factors, self.starts) if pairs.ordered else None
         self._other = None if model.critic.shared else model.factors(channels[1], side=1)
+
+    def _were_trained_on(self) -> np.ndarray:
+        if (landmarks := self.fitted.landmarks) is None or not self.pairs.ordered:
+            return np.zeros(1, dtype=bool)
+        return landmarks.were_trained_on(self.model.steps[0], self.channels[0])
 
     def halves(self, batch: Batch) -> moments.Halves:
         first = self.factors[batch.first].astype(np.float64)
@@ -107,10 +131,10 @@ class Evidence:
             return batch
         return Batch(first[inside], batch.second[inside])
 
-    def far_apart(self, rows: np.ndarray) -> Batch:
-        """Pairs that begin at these rows, over which the factors move noticeably."""
-        rows, lag = long_steps(self.factors, self.starts, rows)
-        return Batch(rows, rows + lag)
+    def at_lag(self, batch: Batch, lag: int) -> Batch:
+        """From the same first rows, as far as their recordings go on."""
+        ends = self.starts[np.searchsorted(self.starts, batch.first, side="right")]
+        return Batch(*(one[batch.first + lag < ends] for one in (batch.first, batch.first + lag)))
 
     def bits(self) -> Estimate:
         return Estimate.of(self.model.bits_of_pairs(self._cut, self.scored))

@@ -11,6 +11,7 @@ from unbraid.data.durations import SECONDS_IN, in_words
 CAVEAT = (
     "This is evidence, not proof: it tests what the theory needs, and cannot see the true factors."
 )
+_PRINTED = "status", "reliability", "replication", "separation", "time_scale", "stability"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,9 +20,10 @@ class Diagnosis:
 
     Attributes
     ----------
+    headline : str
+        One plain sentence: what may be done with these factors, and which test any failed.
     verdict : "axes", "subspace" or "none"
-        Each factor is identified; some are known only up to a mix; or the halves of a pair do not
-        depend on each other.
+        Each factor is identified; some are known only up to a mix; or all are noise.
     explanation : str
     advice : list of str
         One entry: the step to take next.
@@ -35,12 +37,20 @@ class Diagnosis:
         Which pairs were taken as held out.
     factors : DataFrame, with a row for each factor
         ``status``: "identified", "ring", "mixed", "unstable", "untested", "drift", "private",
-        "duplicate" or "dead". ``share``: of the bits. ``time_scale``: the rows over which its
+        "duplicate" or "dead". ``reliability``: how much of it is signal. ``replication``: how well
+        a fit on other time finds this same column. ``separation``: the evidence that its axis is
+        no mix with another, which counts from 0.5. These three run from 0 to 1, and each has an
+        interval, as from ``reliability_low`` to ``reliability_high``.
+        ``share``: of the bits. ``time_scale``: the rows over which its
         autocorrelation falls to 1/e, with a 95% interval from ``time_scale_low`` to
         ``time_scale_high``. ``beta``: the fitted exponent. ``step_beta``: that of its held-out
         steps. ``stability``, ``other_times`` and ``other_channels``: the correlation with which it
         comes back from other runs, from other stretches of time, and from other channels. What
         cannot be measured is NaN.
+    findings : dict of str to str
+        For each factor, in a few words, the first test that it failed.
+    groups : list of lists of str
+        The factors that come back only together, as a plane or a ring.
     rings : list of lists of str
         The pairs of factors that form a circle, in the order of the model's ``angles``.
     mixed : list of lists of str
@@ -85,14 +95,18 @@ class Diagnosis:
     bits_interval: tuple[float, float] = (np.nan, np.nan)
     linear_bits_interval: tuple[float, float] = (np.nan, np.nan)
     period: float | None = None
+    headline: str = ""
+    groups: list[list[str]] = field(default_factory=list)
+    findings: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        shown = self.factors.dropna(axis=1, how="all").filter(regex="^(?!time_scale_)")
+        shown = self.factors.filter(_PRINTED).dropna(axis=1, how="all")
         if "time_scale" in shown:
             shown["time_scale"] = [time_scale_in_words(self, at) for at in range(len(shown))]
         table = shown.to_string(float_format="{:.2f}".format, na_rep="")
         ends = "({:z.2f} to {:z.2f})".format
         lines = [
+            self.headline,
             f"Verdict: {self.verdict}. {self.explanation}",
             f"{self.bits:z.2f} bits above chance {ends(*self.bits_interval)} on {self.held_out}; "
             f"the linear baseline has {self.linear_bits:z.2f} {ends(*self.linear_bits_interval)}.",
@@ -109,7 +123,9 @@ def time_scale_in_words(diagnosis: Diagnosis, at: int) -> str:
     scale, low, high = diagnosis.factors.reindex(columns=ends).iloc[at]
     if np.isnan(scale):
         return "unknown"
-    per_row, unit = 1.0, "rows"
+    if scale < 1:  # a finer time scale cannot be measured
+        return f"under {in_words(diagnosis.period) if diagnosis.period else '1 row'}"
+    per_row, unit, low = 1.0, "rows", max(low, 1.0)
     if diagnosis.period:
         unit = in_words(scale * diagnosis.period).split()[1]
         per_row = diagnosis.period / SECONDS_IN[unit]

@@ -1,9 +1,10 @@
-"""Whether the data can tell two axes from a mix of them.
+"""Is a factor one true factor? The data must tell its axis from a mix with any other.
 
 If rotating two axes in their plane costs no likelihood, any other angle would have done as well.
+Each kind of evidence is a multiple of the least that counts, with the error that chance gives it.
 """
 
-from itertools import combinations
+from itertools import combinations, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,15 @@ from scipy.stats import rankdata
 
 from unbraid.data import Batch
 from unbraid.data.batches import split_into_cells
-from unbraid.diagnosis._evidence import Evidence
+from unbraid.data.recordings import windows
+from unbraid.diagnosis._evidence import Evidence, Measure
 from unbraid.diagnosis._left_out import FLEETING, LeftOutSignals
 from unbraid.stats.axes import BETAS, DEPENDENT, SAME_PACE, are_usual, log_likelihoods
 from unbraid.stats.moments import Halves, correlations
 
 # Nats a pair that a turn by 45 degrees must cost. An encoder's errors make steps sparse, but never
 # flat-topped, so sparse ones must show more. Two Laplace axes give about 0.04.
-CLEAR_SPARSE, CLEAR_FLAT, CLEAR_WALLS = 0.012, 0.006, 0.08
+CLEAR_SPARSE, CLEAR_FLAT, CLEAR_WALLS = 0.012, 0.006, 0.04
 CHANCE = 0.25  # on top of that, over the root of the pairs
 WALLS_BY_CHANCE = 2.0  # or for walls, over the visits
 MOST_STEPS, NEIGHBOURHOOD = 16_000, 100
@@ -27,49 +29,101 @@ STANDARD_ERRORS = 2.5  # by which two time scales must differ, on top of SAME_PA
 # is a harmonic, about four times as fast, which no rotation shows. Only a faster one is harmless.
 FOLDED = 6.0
 TRIMMED_OF_TWO = 0.02  # the share of the longest steps that is put down to the encoder's errors
+HELD, MOST_DOUBLINGS = 0.03, 8  # the share of readings that may stay as they are over a step
+_CERTAIN = 99.0
 _ROTATIONS = [(np.cos(angle), np.sin(angle)) for angle in np.radians([0, 45, 22.5, -22.5])]
 
 
 class Separation(NamedTuple):
-    """Over the factors that are neither dead nor duplicates, followed by the left-out signals."""
+    """With an entry for each factor. Those that are noise or duplicates take no part."""
 
-    fixed: np.ndarray  # for each two, whether something fixes their axes
-    misaligned: np.ndarray  # for each two, whether other axes suit their steps clearly better
-    gaussian: np.ndarray  # for each, whether its steps are
+    measure: Measure  # of its weakest pairing, mapped so that 0.5 is the least that counts
+    tied: np.ndarray  # for each two factors, whether nothing fixes their axes
+    with_left_out: np.ndarray  # whether nothing fixes its axis against a left-out signal
+    misaligned: np.ndarray  # whether other axes suit its steps clearly better
+    gaussian: np.ndarray  # whether its steps and its values are
 
 
-def separation(
-    evidence: Evidence, left_out: LeftOutSignals, is_noisy: bool, is_linear: bool
-) -> Separation:
-    """Under noise, as in a box, the fit has also used the shape of the factors' values."""
-    if not left_out.own.any():
-        empty = np.zeros((0, 0), dtype=bool)
-        return Separation(empty, empty, empty.diagonal())
-    pairs, batch = evidence.pairs, evidence.held_out
-    seen, held_out = map(left_out.beside_factors, (evidence.seen, batch))
-    worth = evidence.independent(len(pairs))
-    evened = evened_steps(seen, held_out, worth)
-    fixed, misaligned = by_steps(
-        evened, len(batch.first), worth, evidence.independent(evidence.n_held_out)
+def separation(evidence: Evidence, left_out: LeftOutSignals, is_linear: bool) -> Separation:
+    own, n = left_out.own, len(left_out.own)
+    found = Separation(
+        Measure(*np.full((3, n), np.nan)), np.zeros((n, n), bool), *np.zeros((3, n), bool)
     )
-    lag = round(float(np.mean(batch.second - batch.first)))
+    if not (count := own.sum()):
+        return found
+    ends, misaligned, gaussian = _pairwise(evidence, left_out, is_linear)
+    ends[:, np.arange(len(gaussian)), np.arange(len(gaussian))] = _CERTAIN
+    is_fixed = ends[0] > 1
+    weakest = np.take_along_axis(ends, ends[0].argmin(1)[None, :, None], 2)[:, :count, 0].clip(
+        min=0
+    )
+    for column, ratio in zip(found.measure, (weakest.mean(0), *weakest), strict=True):
+        column[own] = ratio / (1 + ratio)
+    found.tied[np.ix_(own, own)] = ~is_fixed[:count, :count]
+    found.with_left_out[own] = ~is_fixed[:count, count:].all(1)
+    found.misaligned[own], found.gaussian[own] = misaligned[:count, :count].any(1), gaussian[:count]
+    return found
+
+
+def _pairwise(
+    evidence: Evidence, left_out: LeftOutSignals, is_linear: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Over the factors followed by the left-out signals. For each two: the lower and upper end of
+    the best evidence for their axes, and whether other axes are clearly better. For each, whether
+    it is Gaussian."""
+    pairs, batches = evidence.pairs, [evidence.seen, evidence.held_out]
+    lag = round(float(np.mean(batches[1].second - batches[1].first)))
+    if pairs.ordered and (renewed := _lag_that_renews_readings(evidence, lag)) > lag:
+        batches, lag = [evidence.at_lag(batch, renewed) for batch in batches], renewed
+    seen, held_out = map(left_out.beside_factors, batches)
     n_independent = len(pairs) / lag if pairs.ordered else min(len(pairs), len(seen[0]))
+    worth = min(evidence.independent(len(pairs)), n_independent)
+    evened = evened_steps(seen, held_out, worth)
+    shapes, misaligned = by_steps(
+        evened, len(held_out[0]), worth, worth * evidence.n_held_out / len(pairs)
+    )
     later = _later_decay(evidence, left_out, lag) if pairs.ordered else None
-    fixed |= by_pace(held_out, seen[0].var(0).clip(min=1e-24), n_independent, later)
-    if is_noisy or evidence.model.critic.box:
-        paces = (1 - correlations(*seen)).clip(0, 1) if pairs.ordered else np.ones(len(fixed))
-        shaped = by_values(seen[0], np.maximum.outer(paces, paces) * n_independent, is_linear)
+    kinds = [shapes, by_pace(held_out, seen[0].var(0).clip(min=1e-24), n_independent, later)]
+    is_noisy = evidence.fitted.solver != "exact"
+    if is_noisy or evidence.model.critic.box:  # the fit has then used the shape of the values too
+        paces = (1 - correlations(*seen)).clip(0, 1) if pairs.ordered else np.ones(len(misaligned))
+        kinds.append(by_values(seen[0], np.maximum.outer(paces, paces) * n_independent, is_linear))
         # Noise hides the shape of steps, so that the values have the last word.
-        misaligned &= ~(shaped & is_noisy)
-        fixed |= shaped
+        misaligned &= ~((kinds[-1][0] > 1) & is_noisy)
+    best = np.array(kinds)[:, 0].argmax(0)
+    ends = np.take_along_axis(np.array(kinds), best[None, None], 0)[0] * ~misaligned
     if not is_linear:
         decays = -np.log(correlations(*seen).clip(1e-3, 1 - 1e-9)) if later is None else later
         count = left_out.own.sum()
         # A signal that is gone after one lag has no later decay to measure.
         is_fleeting = correlations(*seen)[count:] < FLEETING
-        fixed[:count, count:] &= is_fleeting | (decays[count:] > FOLDED * decays[:count, None])
-    np.fill_diagonal(fixed, True)
-    return Separation(fixed & ~misaligned, misaligned, is_gaussian(evened) & ~has_shape(seen[0]))
+        ends[:, :count, count:] *= is_fleeting | (decays[count:] > FOLDED * decays[:count, None])
+    return ends, misaligned, is_gaussian(evened) & ~has_shape(seen[0])
+
+
+def _lag_that_renews_readings(evidence: Evidence, lag: int) -> int:
+    """The first of this lag, twice it and so on, over which nearly all readings have changed.
+
+    A deadband, a slow sensor and coarse rounding each hold a reading and then let it jump. Over
+    fewer rows, the steps are sparse along the channels' own axes, whatever the factors do.
+    """
+    steps, data = evidence.model.steps[0], evidence.channels[0]
+    if steps.kind == "counts" or data.arrays[0].ndim > 2:
+        return lag
+    some = Batch(*(rows[:: 1 + len(rows) * steps.width // 2**20] for rows in evidence.spread))
+
+    def held(rows: int) -> float:
+        first, second = (windows(data, one, 1)[:, 0] for one in evidence.at_lag(some, rows))
+        return float(np.mean(first == second))
+
+    def has_room(rows: int) -> bool:
+        both = evidence.seen, evidence.held_out, some
+        return all(len(evidence.at_lag(one, rows).first) > len(one.first) / 2 for one in both)
+
+    # Constant and saturated channels repeat themselves at any lag.
+    lags = [*takewhile(has_room, (lag * 2**power for power in range(MOST_DOUBLINGS + 1)))] or [lag]
+    shares = [held(one) for one in lags] if lags[1:] else [0.0]
+    return next(one for one, share in zip(lags, shares, strict=True) if share <= shares[-1] + HELD)
 
 
 def evened_steps(seen: Halves, held_out: Halves, worth: float) -> np.ndarray:
@@ -89,8 +143,8 @@ def evened_steps(seen: Halves, held_out: Halves, worth: float) -> np.ndarray:
 def by_steps(
     steps: np.ndarray, n_held_out: int, worth: float, held_out_worth: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each two axes: whether the shape of the steps clearly fixes them, and whether it clearly
-    favours another angle.
+    """For each two axes: the ends of the evidence from the shape of the steps, and whether that
+    clearly favours another angle.
 
     A shape takes many steps to measure, so all are used. But overfitting sharpens it, so the
     held-out ones must confirm it: for the two axes, or, as they are few, for each against all the
@@ -106,12 +160,12 @@ def by_steps(
     borne_out = np.maximum(unseen, np.minimum.outer(usual, usual)) > np.maximum(
         clear / 2, CHANCE / np.sqrt(min(n_held_out, held_out_worth))
     )
-    return (cost > clear + chance) & (gain < 0) & borne_out, gain > CLEAR_SPARSE + chance
+    return _ends(cost, chance, clear) * ((gain < 0) & borne_out), gain > CLEAR_SPARSE + chance
 
 
 def by_values(values: np.ndarray, n_visits: np.ndarray, is_linear: bool) -> np.ndarray:
-    """For each two axes, whether their values fill a rectangle. ``n_visits`` is the effective
-    sample size.
+    """For each two axes, the ends of the evidence that their values fill a rectangle. ``n_visits``
+    is the effective sample size.
 
     A network can make anything sparse. In a linear model, sparse values count too if their sizes
     are independent, which they are not while some mixing is left.
@@ -120,8 +174,13 @@ def by_values(values: np.ndarray, n_visits: np.ndarray, is_linear: bool) -> np.n
     (cost, gain, flat), chance = _rotation_costs(values), WALLS_BY_CHANCE / n_visits.clip(min=1)
     ranks = rankdata(np.abs(values - np.median(values, axis=0)), axis=0) / len(values) - 0.5
     is_independent = np.abs(12 * ranks.T @ ranks / len(ranks)) < DEPENDENT
-    is_sparse = is_linear & is_independent & (cost > CLEAR_SPARSE + chance)
-    return (is_sparse | (flat & (cost > CLEAR_WALLS + chance))) & (gain < 0)
+    is_sparse = is_linear & is_independent
+    ends = _ends(cost, chance, np.where(is_sparse, CLEAR_SPARSE, CLEAR_WALLS))
+    return ends * ((is_sparse | flat) & (gain < 0))
+
+
+def _ends(found: np.ndarray, chance: np.ndarray | float, least: np.ndarray | float) -> np.ndarray:
+    return np.array([found - chance, found + chance]) / least
 
 
 def has_shape(values: np.ndarray) -> np.ndarray:
@@ -156,7 +215,7 @@ def _rotation_costs(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 def by_pace(
     held_out: Halves, variance: np.ndarray, n_independent: float, later: np.ndarray | None
 ) -> np.ndarray:
-    """For each two columns, whether their time scales clearly differ.
+    """For each two columns, the ends of the evidence that their time scales differ.
 
     ``later`` is the decay from one lag to two. Sensor noise does not change that, while it makes
     one direction of equally slow factors look faster than another.
@@ -168,10 +227,11 @@ def by_pace(
     errors = squared_errors / (rho * decays) ** 2
     # The fit picks the slowest and the fastest directions, which spreads equal rates apart.
     widths = (STANDARD_ERRORS + np.sqrt(len(rho)) / 2) * np.sqrt(errors[:, None] + errors)
-    faster = np.log(decays[:, None] / decays) > np.log(SAME_PACE) + widths
+    is_faster = decays[:, None] > decays
     if later is not None:
-        faster &= later[:, None] > SAME_PACE * later
-    return faster | faster.T
+        is_faster &= later[:, None] > SAME_PACE * later
+    ratios = np.abs(np.log(decays[:, None] / decays))
+    return _ends(ratios, widths, np.log(SAME_PACE)) * (is_faster | is_faster.T)
 
 
 def _later_decay(evidence: Evidence, left_out: LeftOutSignals, lag: int) -> np.ndarray | None:

@@ -68,6 +68,9 @@ class Embedding:
             for rows in pieces
         )
 
+    def factors_at(self, data: Recordings, rows: np.ndarray) -> np.ndarray:
+        return self.read_out(self.codes(self.steps[0].features(data, lazily=True), rows))
+
     def halves(self, sides: Sequence[Recordings], batch: Batch) -> tuple[Tensor, Tensor]:
         """The codes of some pairs. The batch counts the rows of each modality in turn."""
         features = [steps.features(data) for steps, data in zip(self.steps, sides, strict=True)]
@@ -158,11 +161,18 @@ class MultiscaleEmbedding(Embedding):
     @default_torch_state()
     @torch.no_grad()
     def factors(self, data: Recordings, side: int = 0) -> np.ndarray:
-        def of_both(past: Tensor, future: Tensor) -> np.ndarray:
-            return self.read_out((self._encoded(past) + self._encoded(future)) / 2)
-
-        found = stacked(map_views(self.channels, self.multiscale, data, of_both))
+        found = stacked(map_views(self.channels, self.multiscale, data, self._of_both))
         return check_no_overflow(found, range(len(found)))
+
+    @default_torch_state()
+    @torch.no_grad()
+    def factors_at(self, data: Recordings, rows: np.ndarray) -> np.ndarray:
+        rising, places = np.unique(rows, return_inverse=True)
+        pieces = map_views(self.channels, self.multiscale, data, self._of_both, (rising, rising))
+        return np.concatenate(list(pieces))[places]
+
+    def _of_both(self, past: Tensor, future: Tensor) -> np.ndarray:
+        return self.read_out((self._encoded(past) + self._encoded(future)) / 2)
 
     @default_torch_state()
     @torch.no_grad()

@@ -105,6 +105,8 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         `score` on the blocks of time that were kept from training.
     linear_ : bool
         True if the factors are linear in the features, as when no network was clearly better.
+    components_, mixing_, mean_
+        As in FastICA, for a linear model without memory. Any other raises AttributeError.
     shared_ : bool
         False for a model of two modalities, with an encoder for each.
     n_steps_, batch_size_ : int

@@ -16,7 +16,7 @@ from unbraid.ica import odd_channels, pairing
 from unbraid.ica.choice import Measures, choose, measure
 from unbraid.ica.counting import count_factors
 from unbraid.ica.embedding import Embedding, MultiscaleEmbedding
-from unbraid.ica.fingerprint import Fingerprint
+from unbraid.ica.fingerprint import Fingerprint, Landmarks
 from unbraid.ica.frames.inputs import FAST_PIXELS
 from unbraid.ica.intake import Intake, completed
 from unbraid.ica.model import FittedModel, Training
@@ -93,6 +93,37 @@ def fit_pairs(
     sides = _sides(settings, dict(zip(named, whole, strict=True)), pairs)
     model = _fit_as_given(Problem(settings, sides, pairs, context, sides[0].data), solvers)
     return replace(model, intakes=intakes)
+
+
+@default_torch_state()
+def refit(
+    settings: Settings,
+    sides: Sequence[Recordings],
+    pairs: Pairs | None,
+    like: FittedModel,
+    solvers: Solvers,
+    context: Context,
+) -> Embedding:
+    """By the same solver and kind of features, on complete rows: in time, or in explicit ``pairs``.
+    Its factors have no particular scale, order or sign."""
+    data = sides[0]
+    if pairs is None:
+        data = pairing.unbroken(data, settings.shortest_lag, settings.window)
+        sample, pairs = pairing.pairs_in_time(
+            data, settings.lags, settings.window, settings.widths[0]
+        )
+        sides = [sample]
+    named = {f"side {number}": one for number, one in enumerate(sides)}
+    problem = Problem(settings, _sides(settings, named, pairs), pairs, context, data)
+    if like.solver == "multiscale":
+        channels = problem.sides[0].steps.scaling
+        assert isinstance(channels, Scaling)
+        rows = pairing.multiscale_rows(data, settings.rows_of_a_pair)
+        plan = solvers.multiscale.planner.plan(
+            replace(settings, features=like.kind), rows, channels, like.kind == "counts"
+        )
+        problem = problem._replace(plan=plan)
+    return getattr(solvers, like.solver).solve(problem, settings.max_steps).embedding
 
 
 def _fit_as_given(problem: Problem, solvers: Solvers) -> FittedModel:
@@ -182,11 +213,20 @@ def _finished(
             history,
         ),
         fingerprint=Fingerprint.of(steps, steps.features(data, lazily=True)),
+        landmarks=_landmarks(embedding, data, problem.pairs),
         rings=from_first_rank(find_rings(factors)),
         decoder=decoder,
         monitor=monitor,
         rows_that_show_order=enough,
     )
+
+
+def _landmarks(embedding: Embedding, data: Recordings, pairs: Pairs) -> Landmarks | None:
+    if not pairs.ordered:
+        return None
+    if isinstance(embedding, MultiscaleEmbedding):
+        pairs = Pairs.of(data, (1, 1), 1)
+    return Landmarks.of(embedding.steps[0], data, embedding.as_the_fit_split(data, pairs)[2])
 
 
 def _lag(settings: Settings, embedding: Embedding) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from unbraid._checks import row_chunks
@@ -19,7 +20,7 @@ from unbraid.ica import gaps, pairing
 from unbraid.ica.critic import SCORED_PAIRS
 from unbraid.ica.doubts import about_range
 from unbraid.ica.embedding import Embedding, MultiscaleEmbedding, embedding_from_saved
-from unbraid.ica.fingerprint import Fingerprint
+from unbraid.ica.fingerprint import Fingerprint, Landmarks
 from unbraid.ica.intake import Intake, completed
 from unbraid.ica.order import check_order
 from unbraid.ica.uses import scoring
@@ -27,6 +28,7 @@ from unbraid.ica.uses.decoder import Decoder
 from unbraid.ica.uses.monitor import Monitor, threshold_of
 from unbraid.preprocessing import Scaling
 from unbraid.preprocessing.baselines import Baselines
+from unbraid.preprocessing.chain import take_out
 from unbraid.stats.rings import Ring
 from unbraid.training import default_torch_state
 
@@ -63,6 +65,7 @@ class FittedModel:
     rows_that_show_order: int | None  # None: rows are never refused for their order
     # For each modality; none for frames, and in a model that was first saved in format 1 or 2.
     intakes: Sequence[Intake] = field(default_factory=list)
+    landmarks: Landmarks | None = None  # none in those models either
     longest_step: float | None = None  # in seconds, of the steps in time that were no jumps
 
     @property
@@ -228,6 +231,8 @@ class FittedModel:
         intakes = [one.to_saved(f"intakes.{side}.") for side, one in enumerate(self.intakes)]
         for _, own in intakes:
             tensors |= own
+        for name, values in self.landmarks._asdict().items() if self.landmarks else ():
+            tensors[f"landmarks.{name}"] = torch.tensor(values)
         description = {
             "solver": self.solver,
             "lag": list(self.lag),
@@ -258,6 +263,7 @@ class FittedModel:
             Intake.from_saved(one, rest, f"intakes.{side}.")
             for side, one in enumerate(description["intakes"])
         ]
+        landmarks = {name: one.numpy() for name, one in take_out(rest, "landmarks.").items()}
         return cls(
             embedding=embedding_from_saved(description["model"], rest, own),
             solver=description["solver"],
@@ -271,6 +277,7 @@ class FittedModel:
             rows_that_show_order=description["rows_that_show_order"],
             monitor=monitor,
             intakes=intakes,
+            landmarks=Landmarks(**landmarks) if landmarks else None,
             longest_step=description["longest_step"],
         )
 

@@ -1,6 +1,7 @@
 """The recordings of some files, and the way back from their rows to the files' own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from unbraid.data.arrays import split_at
 from unbraid.data.clocks import common_period
 from unbraid.data.recordings import Recordings, frames
 from unbraid.data.spool import joined
+from unbraid.io.tables.periods import seconds_of
 from unbraid.io.tables.table import Table
 
 
@@ -21,6 +23,9 @@ class FileRecordings(Recordings):
         self._missing = "impute" if any(one.missing == "impute" for one in tables) else "error"
         self._omits_silent = all(table.omits_silent for table in tables)
         self._has_checked_codes = True
+        if any(table.places for table in tables):
+            places = {name: xyz for table in tables for name, xyz in table.places.items()}
+            self._places = np.array([places.get(name, [np.nan] * 3) for name in tables[0].labels])
         self.notes = [note for table in tables for note in table.notes]
         self._file_starts = np.cumsum([0, *(len(table.values) for table in tables)])
         self._order: np.ndarray | slice = slice(None)
@@ -44,6 +49,12 @@ class FileRecordings(Recordings):
         guesses = [table.period.assumption for table in tables if table.period.assumption]
         # For the user, once a duration rests on it.
         self.period_assumption = guesses[0] if guesses and self.period and not period else None
+
+    @cached_property
+    def _times(self) -> np.ndarray | None:  # type: ignore[override]
+        parts = [seconds_of(one.timeline, self.period or one.period.seconds) for one in self.tables]
+        known = [part for part in parts if part is not None]
+        return self.in_recording_order(joined(known)) if len(known) == len(parts) else None
 
     def names(self) -> list[str]:
         """For each recording, its file; with a number, if the file holds several."""

@@ -1,7 +1,8 @@
 """Reading files as recordings."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
 from importlib import import_module
@@ -12,6 +13,8 @@ import numpy as np
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.data import Recordings
+from unbraid.data.aligning import Alignment
+from unbraid.data.arrays import split_at
 from unbraid.data.sessions import all_channels, under_channels
 from unbraid.io.files import FileRecordings
 from unbraid.io.folders import Location
@@ -19,9 +22,11 @@ from unbraid.io.formats import OF_SOME_FORMATS, check_flags, format_of
 from unbraid.io.read_options import ReadOptions, names_a_file
 from unbraid.io.readers.lab.spikes import from_spike_table, spike_columns
 from unbraid.io.tables.long_tables import pivoted
+from unbraid.io.tables.periods import period_of, seconds_of
 from unbraid.io.tables.roles import assign_roles
 from unbraid.io.tables.sheet import Sheet
 from unbraid.io.tables.table import Table, colour_values, make_table
+from unbraid.io.tables.timeline import break_at_jumps, by_groups
 
 
 def read(
@@ -123,7 +128,7 @@ def read_recordings(paths: Sequence[Path], options: ReadOptions) -> FileRecordin
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:
-    sheet = _read_sheet(path, options)
+    sheet = read_sheet(path, options)
     if sheet.also_numbered:
         options = options.with_names([column.name for column in sheet.columns])
     if not sheet.typed and sheet.frames is None and "pivot" in format_of(path).flags:
@@ -154,23 +159,40 @@ def read_colours(data: FileRecordings, options: ReadOptions) -> dict[str, np.nda
     colours = data.colours()
     for name in options.colour_names(colours):
         if name not in colours and names_a_file(name):
-            sheet, count = _read_sheet(Path(name), ReadOptions()), sum(data.lengths)
-            if sheet.frames is not None or len(sheet.columns[0].values) != count:
-                raise InputError(
-                    f"--color-by {name} has {len(sheet.columns[0].values)} rows, and the data has "
-                    f"{count}. Give a table with a row for each of those."
-                )
-            own = assign_roles(
-                sheet, ReadOptions(text_as_classes=True), {}, np.arange(count)
-            ).channels
-            for column in own:
-                is_clear = sheet.named and column.name not in colours
-                title = column.name if is_clear else f"{Path(name).stem}[{column.name}]"
-                colours[title] = data.in_recording_order(colour_values(column, options))
+            for title, values in _colours_in(Path(name), data, options).items():
+                colours[f"{Path(name).stem}[{title}]" if title in colours else title] = values
     return colours
 
 
-def _read_sheet(path: Path, options: ReadOptions) -> Sheet:
+def _colours_in(path: Path, data: FileRecordings, options: ReadOptions) -> dict[str, np.ndarray]:
+    """By their times, if both have a clock and the two differ; otherwise row for row."""
+    own = ReadOptions(dates=options.dates, missing="gap", text_as_classes=True)
+    sheet, count = read_sheet(path, own), sum(data.lengths)
+    n_rows, has_clock = len(sheet.columns[0].values), data._times is not None
+    if sheet.frames is not None:
+        raise InputError(f"--color-by {path} holds frames. Give a table.")
+    roles, timeline = assign_roles(sheet, own, {}, np.arange(n_rows)), by_groups(sheet, None)
+    with suppress(InputError) if n_rows == count else nullcontext():  # such as trials from time 0
+        break_at_jumps(sheet, timeline, roles.stamps, own)
+    times = seconds_of(timeline, period_of(path, sheet, timeline, roles.stamps).seconds)
+    resampled: Callable[[np.ndarray], np.ndarray] = data.in_recording_order
+    if times is not None and data.times and (has_clock or n_rows != count):
+        resampled = Alignment(data.times, split_at(times, timeline.lengths), str(path))
+    elif n_rows != count:
+        raise InputError(
+            f"--color-by {path} has {n_rows} rows, and the data has {count}, and "
+            f"{path if times is None else 'the data'} has no times to match them by. Give both a "
+            "time column, or the same rows."
+        )
+    return {
+        column.name if sheet.named else f"{path.stem}[{column.name}]": resampled(
+            colour_values(column, options)
+        )
+        for column in roles.channels
+    }
+
+
+def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     module, function = format_of(path).reader.rsplit(".", 1)
     return getattr(import_module(f"unbraid.io.readers.{module}"), function)(path, options)
 

@@ -21,6 +21,7 @@ from unbraid.metrics._tables import (
 BINS = 20
 FEWEST_ROWS, MOST_ROWS = 20, 10_000  # for the scores that fit a model
 TREES = 10
+BLOCKS, SCORED_BLOCKS = 10, (2, 7)
 
 
 class DCI(NamedTuple):
@@ -32,7 +33,8 @@ class DCI(NamedTuple):
 def dci(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -> DCI:
     """Eastwood and Williams's three scores, from a random forest for each true factor.
 
-    The forests are fitted on a fixed random four fifths of up to 10,000 rows.
+    The forests are fitted on eight of ten blocks of rows, up to 10,000 in all, and scored on the
+    other two. Among shuffled rows, those of a time series would each have a near copy in training.
 
     Parameters
     ----------
@@ -45,7 +47,7 @@ def dci(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -
     -------
     A named tuple, in which 1 is perfect: ``disentanglement`` (a column matters to one factor),
     ``completeness`` (a factor needs one column) and ``informativeness`` (the forests' R², or their
-    accuracy for classes, on the last fifth).
+    accuracy for classes, on the held-out blocks).
 
     Examples
     --------
@@ -106,7 +108,7 @@ def sap(true: ArrayLike, estimated: ArrayLike, *, discrete: Discrete = "auto") -
 
     For each true factor: how well its best column alone predicts it, less how well the next best
     does. That is the squared correlation or, for k classes, the balanced accuracy of k - 1
-    thresholds on held-out rows.
+    thresholds on held-out blocks of rows.
 
     Parameters
     ----------
@@ -141,7 +143,8 @@ def _split(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     if n_rows < FEWEST_ROWS:
         raise InputError(f"This score fits a model, so needs {FEWEST_ROWS} rows; not {n_rows}.")
     rows = np.random.default_rng(0).permutation(n_rows)[:MOST_ROWS]
-    return rows[len(rows) // 5 :], rows[: len(rows) // 5]
+    is_scored = np.isin(rows * BLOCKS // n_rows, SCORED_BLOCKS)
+    return rows[~is_scored], rows[is_scored]
 
 
 def _for_trees(table: np.ndarray) -> np.ndarray:

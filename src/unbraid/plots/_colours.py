@@ -8,26 +8,10 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgba
 
+from unbraid.data.aligning import MOST_CLASSES
 from unbraid.plots._style import GREY
 
-MOST_CLASSES = 10
 _HUES = "#d6404e", "#d98a1c", "#7fa51f", "#1aa58c", "#2b7bd6", "#9a52cc"
-_ROTATIONS = 2 * np.pi, 360.0
-_LOOKED_AT = 2**20  # rows
-
-
-def full_turn(values: Any) -> float | None:
-    """2 pi or 360 if these values, in the order of time, are angles: they go all the way round
-    from 0 or from minus a half turn, and now and then jump from one end to the other."""
-    angles = np.asarray(values)[:_LOOKED_AT]
-    if angles.dtype.kind not in "iuf" or len(angles := angles[np.isfinite(angles)] * 1.0) < 2:
-        return None
-    for turn in _ROTATIONS:
-        low, high = angles.min() / turn, angles.max() / turn
-        fits = any(start - 1e-3 <= low and high <= start + 1.001 for start in (0, -0.5))
-        if fits and high - low > 0.95 and (np.abs(np.diff(angles)) > 0.85 * turn).any():
-            return turn
-    return None
 
 
 @dataclass(frozen=True)

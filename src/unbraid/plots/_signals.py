@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from unbraid._checks import as_real_array
 from unbraid._errors import InputError
-from unbraid.plots._colours import Colouring, full_turn
+from unbraid.data.aligning import full_turn
+from unbraid.plots._colours import Colouring
 from unbraid.plots._style import GREY, INK, label, plain
 
 MOST_POINTS = 4000

@@ -15,11 +15,16 @@ from unbraid.plots._style import ACCENT, GREY, INK, label
 
 
 def panel(
-    draw: Callable[..., Axes], width: float, height: float, left: float = 0.1, top: float = 0.05
+    draw: Callable[..., Axes],
+    width: float,
+    height: float,
+    left: float = 0.1,
+    top: float = 0.05,
+    bottom: float = 0.6,
 ) -> bytes:
     """One plot. All sizes are in inches."""
     figure = Figure(figsize=(width, height))
-    bottom, right = 0.6, 0.3 if left > 0.1 else 0.1  # room for the last tick's number
+    right = 0.3 if left > 0.1 else 0.1  # room for the last tick's number
     sizes = (width - left - right) / width, (height - bottom - top) / height
     ax = figure.add_axes((left / width, bottom / height, *sizes))
     ax.tick_params(labelsize=9)

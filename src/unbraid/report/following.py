@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
-from unbraid.plots._colours import MOST_CLASSES, full_turn
+from unbraid.data.aligning import MOST_CLASSES, full_turn
 
 TOGETHER = "all factors"
 MOST_ROWS, FEWEST_ROWS, FOLDS, NEIGHBOURS, ARCS = 4000, 50, 5, 25, 16

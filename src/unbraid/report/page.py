@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 
 from unbraid import plots
 from unbraid._frames import describe
@@ -56,10 +57,14 @@ def render(report: ReportData) -> str:
         ],
         scores=report.scores is not None and _wide(partial(panels.scores, report)),
         when=report.time_axis.in_words,
+        conditions=report.events
+        and [
+            (name, report.events.conditions[name][0], to_hex(colour))  # type: ignore[arg-type]
+            for name, colour in report.events.colours.items()
+        ],
         following=report.following,
         training=_wide(partial(plots.training, model)),
         is_binned=len(report.factors) > 2 * TRACE_BINS,
-        is_slowest_first=not (diagnosis.factors["time_scale"].diff() > 0).any(),
         most_drawn=MOST_DRAWN,
         most_scattered=panels.MOST_RESCATTERED
         if len(report.colourings) > 1
@@ -78,9 +83,16 @@ def _row(report: ReportData, at: int, channels: Sequence[str]) -> dict[str, Any]
     row = {"name": diagnosis.factors.index[at], **diagnosis.factors.iloc[at]}
     row["channels"] = top_channels(diagnosis, at, channels, TOP_CHANNELS)
     row["time_scale"] = time_scale_in_words(diagnosis, at)
+    row["follows"], row["finding"] = report.followed(at), diagnosis.findings.get(row["name"], "")
+    row["group"] = next((group for group in diagnosis.groups if row["name"] in group), [])
     if at < MOST_DRAWN:
         row["trace"] = figures.panel(partial(panels.factor, report, at), 5.2, 1.75, left=0.4)
-        row["steps"] = figures.panel(partial(plots.steps, diagnosis, at), 2.1, 1.75)
+        row["pictures"] = {
+            kind: figures.panel(draw, 1.6, 1.75, 0, bottom=0.1)
+            if kind == "scalp map"
+            else figures.panel(draw, 2.5, 1.75, 0.45)
+            for kind, draw in panels.of_its_field(report, at).items()
+        }
     return row
 
 

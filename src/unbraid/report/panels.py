@@ -1,5 +1,8 @@
 """The report's plots, each drawn on given axes, so that the page and the saved figures agree."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -8,6 +11,7 @@ from unbraid import plots
 from unbraid.plots._colours import Colouring
 from unbraid.plots._signals import draw_points, shown_in_order
 from unbraid.plots._style import ACCENT, GREY, INK, plain
+from unbraid.report import pictures
 from unbraid.report.report_data import ReportData
 
 MOST_SCATTERED, MOST_RESCATTERED = 6, 4  # factors; the second if there are several colourings
@@ -17,6 +21,21 @@ ALARM_SHARE = 0.01
 def factor(report: ReportData, at: int, ax: Axes) -> Axes:
     plots.trace(report.factors[:, at], breaks=report.time_axis.breaks, ax=ax)
     return report.time_axis.mark(ax)
+
+
+def of_its_field(report: ReportData, at: int) -> dict[str, Callable[..., Axes]]:
+    """What draws each picture that this factor gets beside its trace, under what it shows."""
+    values, found = report.factors[:, at], dict[str, Callable[..., Axes]]()
+    if report.scalp_maps is not None and report.places is not None:
+        found["scalp map"] = partial(pictures.scalp_map, report.scalp_maps[:, at], report.places)
+        if period := report.model._model.period:
+            found["spectrum"] = partial(pictures.spectrum, values, period)
+    if followed := report.followed(at):
+        name = followed[0]
+        found["tuning curve"] = partial(pictures.tuning_curve, values, name, report.colours[name])
+    if report.events:
+        found["mean around events"] = partial(pictures.around_events, report.events, at)
+    return found
 
 
 def angle(report: ReportData, name: str, ax: Axes) -> Axes:

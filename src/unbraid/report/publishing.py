@@ -36,6 +36,12 @@ def _figures(report: ReportData) -> Iterator[tuple[str, Figure]]:
         if colouring is not None:
             draw_key(figure, colouring, title=label(name), loc="upper right", frameon=False)
         yield "scatter" + f"-{number}" * (len(colourings) > 1), figure
+    for at in range(min(MOST_DRAWN, report.model.n_components_)):
+        for kind, draw in panels.of_its_field(report, at).items():
+            figure = Figure(figsize=(3.2, 2.6), layout="constrained")
+            if draw(ax=(ax := figure.subplots())).get_legend_handles_labels()[0]:
+                ax.legend(fontsize=8, frameon=False)
+            yield f"factor-{at + 1}-{kind.replace(' ', '-')}", figure
     for name in report.angles:
         yield name.replace("_", "-"), _wide(partial(panels.angle, report, name))
     if report.scores is not None:

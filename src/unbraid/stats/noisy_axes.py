@@ -17,6 +17,7 @@ from unbraid.stats.axes import independent_directions
 from unbraid.stats.moments import gram, whitening
 
 _MOST_PAIRS, _ITERATIONS = 8000, 30
+_MOST_TRIED = 16  # axes; of more, only the best start is refined
 _CHANCE = 1e-3  # the negentropy that Gaussian samples show
 
 
@@ -49,11 +50,13 @@ class NoisyAxes:
         long = samples[0] if long is None else long @ white
         spread = gram(long) / len(long)
         starts = [np.linalg.eigh(spread)[1], *(independent_directions(s, seed) for s in samples)]
-        found = (self._refined(start, samples, spread) for start in starts)
+        if len(white) > _MOST_TRIED:
+            starts = [min(starts, key=lambda start: self._refined(start, samples, spread, 0)[0])]
+        found = (self._refined(start, samples, spread, _ITERATIONS) for start in starts)
         return white @ min(found, key=lambda one: one[0])[1]
 
     def _refined(
-        self, axes: np.ndarray, samples: np.ndarray, spread: np.ndarray
+        self, axes: np.ndarray, samples: np.ndarray, spread: np.ndarray, iterations: int
     ) -> tuple[float, np.ndarray]:
         """The least loss near these axes, and its rotation. ``samples`` holds the steps and the
         values, and ``spread`` is the covariance of the long steps."""
@@ -75,7 +78,9 @@ class NoisyAxes:
             loss = (variances.log() / 2 - gain).sum()
             return loss.item(), torch.autograd.grad(loss, angles)[0].double().numpy().ravel()
 
-        options, angles = {"maxiter": _ITERATIONS, "ftol": 1e-6}, np.zeros(start.numel())
+        options, angles = {"maxiter": iterations, "ftol": 1e-6}, np.zeros(start.numel())
+        if not iterations:
+            return loss_and_gradient(angles)[0], start.double().numpy()
         best = minimize(loss_and_gradient, angles, jac=True, method="L-BFGS-B", options=options)
         return best.fun, rotation(torch.tensor(best.x).float().view(start.shape)).double().numpy()
 

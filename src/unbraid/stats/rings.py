@@ -16,7 +16,7 @@ HOLE = 0.06
 ROUGH_HOLE = 0.1  # before the ellipse is fitted; low enough to spare a filled square that work
 # On a circle, one coordinate is large where the other is small. The rank correlation of their sizes
 # is 0 for independent factors, even if those avoid the middle, and about -0.35 for a thick ring.
-TRADE_OFF = -0.25
+TRADE_OFF, ROUGH_TRADE_OFF = -0.25, -0.08
 SECTORS, EMPTIEST = 16, 0.15  # each must hold this much of its share, or the ring is an arc
 # A network thickens a ring at the angles that are visited most, which puts the hole off centre.
 # Such a ring may miss the limits above by a little, if a spot near its middle is all but empty.
@@ -55,6 +55,8 @@ def _ring(sample: np.ndarray, pair: list[int]) -> tuple[float, Ring] | None:
     if np.linalg.cond(white) > 10:
         return None
     rough = points - _circle_centre(points)
+    if min(np.corrcoef(np.abs(one.T))[0, 1] for one in (points, rough)) > ROUGH_TRADE_OFF:
+        return None
     if _hole(rough) > ROUGH_HOLE and _emptiest_spot(rough) > ROUGH_SPOT:
         return None
     centre, shape = _ellipse(points)

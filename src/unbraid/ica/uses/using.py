@@ -21,6 +21,7 @@ from unbraid.data.spool import stacked
 from unbraid.ica.model import FittedModel, from_format_1
 from unbraid.ica.stream import Stream
 from unbraid.ica.uses.exporting import export
+from unbraid.ica.uses.linear_maps import linear_maps
 from unbraid.ica.uses.module import Factors, as_module
 
 Factor = int | str
@@ -34,6 +35,31 @@ class Uses:
     _factors: Any
     _terms: Any
     get_feature_names_out: Any
+
+    @property
+    def components_(self) -> np.ndarray:
+        """(n_components, channels): the factors are ``(X - mean_) @ components_.T``."""
+        return self._linear_maps("components_")[0]
+
+    @property
+    def mixing_(self) -> np.ndarray:
+        """(channels, n_components): the channels are about ``factors @ mixing_.T + mean_``."""
+        return self._linear_maps("mixing_")[1]
+
+    @property
+    def mean_(self) -> np.ndarray:
+        """(channels,): where all factors are 0."""
+        return self._linear_maps("mean_")[2]
+
+    def _linear_maps(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        model = self._model
+        if model.has_memory or not model.training.is_linear or not model.decoder:
+            raise AttributeError(
+                f"{name} is for a linear model of channels without memory. Fit with "
+                "encoder='linear' and smoothing=1, or see the loadings of a diagnosis."
+            )
+        return linear_maps(model.embedding, model.decoder)
 
     def inverse_transform(self, factors: Any) -> Any:
         """The channels to expect at these factors, in their own units.
@@ -91,7 +117,7 @@ class Uses:
         Returns
         -------
         float64 in the form of X: an array, a DataFrame, a list, a `Recordings`, or a copy of MNE's
-        `Raw` or `Epochs`
+        `Raw`, `Epochs` or `Evoked`
         """
         check_is_fitted(self)
         self._model.need_decoder("remove")
@@ -262,6 +288,7 @@ def _like(given: Any, values: np.ndarray, channels: list[str] | None) -> Any:
     if not isinstance(given, Recordings):
         return values
     found = with_arrays(given, split_at(values, given.lengths))
+    found._times = None if given.times is None else np.concatenate(given.times)
     found.channels, found._missing = channels, given._missing
     found.units = given.units if channels == given.channels else None
     return found

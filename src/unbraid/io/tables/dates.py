@@ -29,6 +29,15 @@ def readings(cells: np.ndarray, order: str | None) -> dict[str, np.ndarray]:
     return {name: instant_seconds(one) for name, one in instants(cells, order).items()}
 
 
+def on_their_clock(cells: np.ndarray, order: str | None) -> dict[str, np.ndarray]:
+    """As `readings`, but dates count from 1970. They may be datetime64."""
+    if cells.dtype.kind != "M" and is_clock(cells):
+        return readings(cells, order)
+    found = {"": cells} if cells.dtype.kind == "M" else instants(cells, order)
+    epoch, second = np.datetime64(0, "s"), np.timedelta64(1, "s")
+    return {name: (one - epoch) / second for name, one in found.items()}
+
+
 def steps_between(cells: list[str], order: str | None) -> tuple[np.ndarray, bool]:
     """Into each cell after the first, from the last one that is a time; NaN for any that is none.
     Also whether they are dates or clock times, and so in seconds. Where day and month could be

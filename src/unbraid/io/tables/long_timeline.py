@@ -36,5 +36,7 @@ def in_parts(
         whole.notes += timeline.notes
         whole.clock, whole.step = whole.clock or timeline.clock, whole.step or timeline.step
         whole.longest_step = whole.longest_step or timeline.longest_step
+        whole.date_orders |= timeline.date_orders
         whole.is_dated |= timeline.is_dated
+    whole.column = next((one for one in sheet.columns if one.name == whole.clock), None)
     return whole

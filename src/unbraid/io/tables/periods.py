@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.data.durations import SECONDS_IN, unit_in_name
+from unbraid.io.tables import dates
 from unbraid.io.tables.sheet import Column, Sheet
 from unbraid.io.tables.timeline import Timeline
 
@@ -39,3 +40,18 @@ def period_of(path: Path, sheet: Sheet, timeline: Timeline, stamps: list[Column]
         f"{sheet.label}: {clock.name!r} names no unit, and is taken to be in {name}. If that is "
         "wrong, give the time between rows with --period.",
     )
+
+
+def seconds_of(timeline: Timeline, period: float | None) -> np.ndarray | None:
+    """Of each row, in the file's order and on its own clock. Numbers count in the unit that gives
+    them this ``period``."""
+    if (column := timeline.column) is None:
+        return None
+    if not column.is_numeric:
+        order = timeline.date_orders.get(column.name)
+        return next(iter(dates.on_their_clock(column.values, order or None).values()))
+    if not period or not timeline.step:
+        return None
+    # A jittering or rounded clock has a median step that is not quite the period.
+    unit = period / timeline.step
+    return column.values * next((x for x in SECONDS_IN.values() if 0.99 < unit / x < 1.01), unit)

@@ -24,6 +24,7 @@ class Column:
     beside: bool = False  # an array of its own next to the table, so never a channel
     is_cyclic: bool = False  # a part of a date or a counter that wraps, which is no clock by itself
     unit: str = ""
+    place: tuple[float, ...] | None = None  # of an electrode, in MNE's coordinates of the head
     unfit: str | None = None  # why the file says that it is no channel to use
 
     @property

@@ -45,6 +45,7 @@ class Table:
     previews: Previews | None  # of a video or of images, which are sharper than ``values``
     units: list[str]  # of the channels; empty where the file gives none
     missing: str  # what NaN means in it: as asked, or "impute" if the format itself marks values
+    places: dict[str, tuple[float, ...]]  # of the channels that are electrodes on a head
     omits_silent: bool  # it counts spikes, and a unit that never fired has no channel
 
     @property
@@ -125,6 +126,7 @@ def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
         sheet.previews,
         [column.unit for column in roles.channels],
         options.missing if n_missing else asked,
+        {column.name: column.place for column in roles.channels if column.place},
         sheet.omits_silent,
     )
 

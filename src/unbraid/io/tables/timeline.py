@@ -25,6 +25,8 @@ class Timeline:
     order: np.ndarray  # the file's rows, recording after recording
     starts: np.ndarray  # true where a row in that order begins a recording
     clock: str | None = None  # the column that gave the time
+    column: Column | None = None  # that, or the date and the time of day joined
+    date_orders: dict[str, str] = field(default_factory=dict)  # under the columns' names
     step: float | None = None  # its median step: in seconds for dates, else in its own unit
     longest_step: float | None = None  # of those that are no jumps
     is_dated: bool = False
@@ -123,6 +125,7 @@ def break_at_jumps(
         )
     timeline.starts |= jumps
     timeline.clock, timeline.jumps = column.name or "index", timeline.order[jumps].tolist()
+    timeline.column = column
     timeline.step = float(np.median(steps[steps > 0])) if (steps > 0).any() else None
     timeline.longest_step = timeline.step and float(np.nanmax(steps[~jumps], initial=0))
     timeline.is_dated = not column.is_numeric
@@ -199,6 +202,7 @@ def _times(
             f"{example} could come first. The dates are read as {best}, by which they are evenly "
             f"spaced; {flags} settles it."
         )
+    timeline.date_orders[column.name] = best
     return readings[best]
 
 

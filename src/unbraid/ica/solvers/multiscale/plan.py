@@ -42,8 +42,8 @@ class Planner:
     fewest_windows: int = 60  # that the data must span, for a width to be used
     most_channels_for_power: int = 64  # each band is a block of all channels
     # By which power must agree better than levels of the same width. It makes up for the fast
-    # levels that are then left out, and so it is halved where those hardly agree.
-    power_margin: float = 0.25
+    # levels that are then left out, and so it rises to half of their agreement.
+    power_margin: float = 0.125
     # Rows that are more alike than this are oversampled. Their halves are drawn further apart, or
     # anything smooth would do as a factor. A longer gap than the longest would reward drift.
     too_alike: float = 0.6
@@ -73,7 +73,7 @@ class Planner:
             return plan
         sample = _sample(data, channels, kind, _SCANNED_POWERS)
         width, blocks, power = _best_power(_of_powers(sample, narrowest, widest), narrowest, widest)
-        margin = np.clip(max(shared.values()) / 2, self.power_margin / 2, self.power_margin)
+        margin = max(self.power_margin, max(shared.values()) / 2)
         if kind != "power" and power <= max(shared.get(width, 0), 0) + margin:
             return plan
         best_width = int(np.clip(width, narrowest, widest))

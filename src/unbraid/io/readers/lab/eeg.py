@@ -37,7 +37,11 @@ def read_eeg(path: Path, options: ReadOptions) -> Sheet:
         values = mne_objects.samples(source, spans, list(range(width)))
     sheet, unfit = array_sheet(label, values, source.ch_names), mne_objects.unfit_channels(source)
     both = zip(sheet.columns, mne_objects.units(source), strict=True)
-    columns = [replace(one, unit=unit, unfit=unfit.get(one.name)) for one, unit in both]
+    places = mne_objects.electrode_places(source)
+    columns = [
+        replace(one, unit=unit, unfit=unfit.get(one.name), place=places.get(one.name))
+        for one, unit in both
+    ]
     notes = [f"{path}: {one.message}" for one in warned if _OF_DAMAGE.search(str(one.message))]
     if mne_objects.is_epochs(source):
         epochs = Column("epoch", source.selection.repeat(lengths), is_index=True, beside=True)
