@@ -60,7 +60,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/lifelike.py
 	$(BIN)/python benchmarks/holes.py
 	$(BIN)/python benchmarks/alarms.py $(DATA)
-	$(BIN)/python benchmarks/trust.py
+	$(BIN)/python benchmarks/trust.py $(DATA)
 	$(BIN)/python benchmarks/uses.py $(DATA)
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/waiting.py
@@ -68,6 +68,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/ablation.py $(DATA)
 	$(BIN)/python benchmarks/information.py --not-gaussian --peers KSG
 	$(BIN)/python benchmarks/information.py
+	$(if $(DATA),$(BIN)/python benchmarks/blinks.py $(DATA))
 	$(if $(DATA),$(BIN)/python benchmarks/recordings.py $(DATA))
 
 .venv/.core: pyproject.toml constraints.txt
