@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 from scipy.spatial.distance import cdist
 
-from unbraid.stats.moments import least_squares, whitening
+from unbraid.stats.moments import whitening
 
 FEWEST_ROWS, MOST_ROWS = 200, 4000
 # The share of the rows within half the usual radius. A disc has 0.125, a Gaussian 0.16, and a ring
@@ -38,7 +38,7 @@ class Ring(NamedTuple):
 
 def find_rings(factors: np.ndarray) -> list[Ring]:
     """The clearest go first in taking their factors. They are returned in the order of those."""
-    sample = np.array(factors[:: -(-len(factors) // MOST_ROWS)], np.float64)
+    sample = np.array(factors[:: -(-len(factors) // MOST_ROWS)], np.float64, order="F")
     pairs = combinations(range(sample.shape[1]), 2) if len(sample) >= FEWEST_ROWS else ()
     found = [one for pair in pairs if (one := _ring(sample, list(pair)))]
     rings: list[Ring] = []
@@ -50,8 +50,8 @@ def find_rings(factors: np.ndarray) -> list[Ring]:
 
 def _ring(sample: np.ndarray, pair: list[int]) -> tuple[float, Ring] | None:
     """With the spread of its radius."""
-    mean, white = sample[:, pair].mean(0), whitening(sample[:, pair])
-    points = (sample[:, pair] - mean) @ white
+    mean, white = (own := sample[:, pair]).mean(0), whitening(own)
+    points = (white.T @ (own - mean).T).T  # a column at a time in memory, which is quicker below
     if np.linalg.cond(white) > 10:
         return None
     rough = points - _circle_centre(points)
@@ -89,9 +89,9 @@ def _emptiest_spot(points: np.ndarray) -> float:
 
 
 def _circle_centre(points: np.ndarray) -> np.ndarray:
-    """Kåsa's algebraic fit. The mean is off centre wherever some angles are visited more."""
-    design = np.column_stack([2 * points, np.ones(len(points))])
-    return least_squares(design, np.square(points).sum(1))[:2]
+    """Kåsa's algebraic fit, which is this simple for white points. The mean is off centre wherever
+    some angles are visited more."""
+    return np.square(points).sum(1) @ points / (2 * np.square(points).sum(0))
 
 
 def _ellipse(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
