@@ -23,7 +23,7 @@ def check_channels(label: str, count: int) -> None:
     if count > MOST_CHANNELS:
         raise InputError(
             f"{label} has {count:,} channels, and the limit is {MOST_CHANNELS:,}. If time runs "
-            "across the columns, transpose it. Otherwise reduce the channels first, as with PCA."
+            "across the columns, add --transpose. Otherwise reduce them first, as with PCA."
         )
 
 

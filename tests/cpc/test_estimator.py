@@ -12,9 +12,9 @@ from unbraid import CPC, InputError, UnbraidWarning
 from unbraid.cpc import _features, _fit
 from unbraid.cpc._network import Network
 from unbraid.cpc._rivals import untrained
-from unbraid.io import prose
 from unbraid.io.readers import audio
-from unbraid.io.word_vectors import write_vectors
+from unbraid.words import _prose as prose
+from unbraid.words._vectors import write_vectors
 
 RNG = np.random.default_rng(0)
 CLIPS = [RNG.normal(0, 0.1, size) for size in (900, 1700, 2450, 400)]

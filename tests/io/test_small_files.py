@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from unbraid.cpc._labels import read_labels
 from unbraid.io.atomic import write_all
-from unbraid.io.labels import read_labels
-from unbraid.io.word_pairs import read_questions
+from unbraid.words._word_pairs import read_questions
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import unbraid
 from unbraid import InputError, TextFiles, UnbraidWarning, Word2Vec
-from unbraid.io import prose, text
-from unbraid.io.word_vectors import read_vectors, write_vectors
+from unbraid.io import text
+from unbraid.words import _prose as prose
+from unbraid.words._vectors import read_vectors, write_vectors
 
 ROYALS = "5 2\nking 1 1\nman 1 0\nwoman -1 0\nqueen -1 1\napple 0 -1\n"
 

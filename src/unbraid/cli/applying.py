@@ -15,17 +15,19 @@ from unbraid.cli.common.inputs import blaming, read_inputs
 from unbraid.cli.common.outputs import MODEL, SUMMARY, check_file, output_columns
 from unbraid.cli.common.terminal import show, tell
 from unbraid.cli.summary import read_summary
+from unbraid.data.clocks import jumps_in
 from unbraid.io import eeg_output
 from unbraid.io.atomic import replacing
 from unbraid.io.factors import FORMATS, write_factors
 from unbraid.io.files import FileRecordings
 from unbraid.io.formats import OF_SOME_FORMATS, format_of
 from unbraid.io.read_options import NO_TIME, ReadOptions
+from unbraid.io.tables.table import Table
 
 _MOST_LISTED = 200  # channels
 _KEPT_FROM_THE_FIT = (
     *("key", "group", "time", "dates", "bin", "pivot", "topology", "select", "confidence"),
-    *("encoding", "decimal"),
+    *("encoding", "decimal", "transpose"),
 )
 
 
@@ -77,17 +79,35 @@ def remove(options: ApplyOptions, factors: Sequence[str]) -> None:
             f"{options.source} has no {quoted(unknown)}. --factors takes the numbers 1 to "
             f"{len(names)}, as in the report, or names such as factor_1."
         )
-    data = _read_for(model, options)
+    data = _read_for(model, options, in_order=is_eeg)
     if is_eeg:
         eeg_output.check_writable(options.output, data)
     with blaming(data.tables):
         checked, _ = model._recordings(data, None)
         cleaned = model._model.removed(checked, model._factors(checked), model._positions(chosen))
     if is_eeg:
-        eeg_output.write_eeg(options.output, data, data.in_file_order(cleaned))
+        eeg_output.write_eeg(options.output, data, cleaned)
     else:
+        for table in data.tables:
+            table.stamps.update(_breaks_in_words(table))
         _write(options, data, cleaned, data.channels or data.tables[0].labels)
     show(f"Wrote {cleaned.shape[1]} channels without {', '.join(chosen)} to {options.output}")
+
+
+def _breaks_in_words(table: Table) -> dict[str, np.ndarray]:
+    """A column for --group, if the file marks breaks that its time and its groups do not show."""
+    lengths, clock = table.timeline.lengths, table.stamps.get("time")
+    n_shown = len(table.timeline.jumps)
+    if clock is not None and clock.dtype.kind == "f":
+        n_shown = int(jumps_in(np.diff(clock)).sum())
+    if (
+        len(lengths) <= 1 + n_shown
+        or "--group" in table.left_out.values()
+        or "epoch" in table.stamps
+    ):
+        return {}
+    names = np.array([f"recording_{at + 1}" for at in range(len(lengths))], dtype=object)
+    return {"recording": names.repeat(lengths)}
 
 
 def export(source: Path, output: Path, force: bool, causal: bool) -> None:
@@ -101,8 +121,15 @@ def export(source: Path, output: Path, force: bool, causal: bool) -> None:
     takes = f"({rows}, {model.n_features_in_})"
     takes = f"({rows}) frames of {describe(model.frame_shape_)}" if model.frame_shape_ else takes
     show(f"Wrote {output}, which takes {takes} and gives ({rows}, {model.n_components_}).")
-    if names := list(getattr(model, "feature_names_in_", ()))[:_MOST_LISTED]:
-        show(f"The channels, in order: {','.join(names)}{',...' * (len(names) == _MOST_LISTED)}")
+    names, units = getattr(model, "feature_names_in_", []), model._model.units or []
+    is_one_unit = len(set(units)) == 1
+    for what, words in (("channels", list(names)), ("units", [] if is_one_unit else units)):
+        if words:
+            more = ",..." * (len(words) > _MOST_LISTED)
+            show(f"The {what}, in order: {','.join(words[:_MOST_LISTED])}{more}")
+    if is_one_unit:
+        of_plumed = " PLUMED gives nm, unless its input has UNITS LENGTH=A." * (units[0] == "Å")
+        show(f"They must be in {units[0]}.{of_plumed}")
     if model._model.has_memory:
         tell(
             "note",
@@ -130,14 +157,16 @@ def _write(
         write_factors(file, options.kind(), data.in_file_order(values), names, data.tables)
 
 
-def _read_for(model: Any, options: ApplyOptions) -> FileRecordings:
-    """The files, with the model's channels."""
+def _read_for(model: Any, options: ApplyOptions, in_order: bool = False) -> FileRecordings:
+    """The files, with the model's channels. Their time is checked if the model needs the rows
+    ``in_order``, or the caller does."""
     names = getattr(model, "feature_names_in_", np.array([])).tolist() or None
     model.set_params(missing=options.missing or model.missing)
     summary = read_summary(options.source / SUMMARY)
     request = as_in_fit(options.request, summary, options.files)
     request = replace(request, channels=names, missing=model.missing)
-    data = _read(options.files, replace(request, frame_shape=model.frame_shape_), model)
+    request = replace(request, frame_shape=model.frame_shape_)
+    data = read_inputs(options.files, request) if in_order else _read(options.files, request, model)
     tables = data.tables
 
     found = tables[0].values.shape[1]
@@ -182,8 +211,8 @@ def as_in_fit(request: ReadOptions, summary: dict[str, Any], files: Sequence[Pat
         name: value
         for name, value in (reading.items() if isinstance(reading, dict) else ())
         if name in _KEPT_FROM_THE_FIT
-        and isinstance(value, float if name == "confidence" else str)
-        and getattr(request, name) is None
+        and isinstance(value, {"confidence": float, "transpose": bool}.get(name, str))
+        and getattr(request, name) is (False if name == "transpose" else None)
         and (name not in OF_SOME_FORMATS or name in taken)
     }
     if "bin" in earlier and request.period is None and isinstance(reading, dict):

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 _NOT_OF_LIVE_TEXT = (
     *("key", "lengths", "columns", "drop", "period", "bin", "pivot", "topology", "select"),
-    *("confidence", "size", "gray"),
+    *("confidence", "size", "gray", "transpose"),
 )
 Run = Annotated[
     Path, typer.Argument(help="A folder that fit wrote, or a model file.", metavar="RUN")

@@ -16,19 +16,26 @@ from unbraid._checks import check_choice
 from unbraid._errors import InputError
 from unbraid._load import load_as
 from unbraid.cli.common import resuming, world
-from unbraid.cli.common.outputs import MODEL, SUMMARY, check_file, check_run_folder, tidy
+from unbraid.cli.common.outputs import (
+    MODEL,
+    SUMMARY,
+    check_file,
+    check_no_input,
+    check_run_folder,
+    tidy,
+)
 from unbraid.cli.common.terminal import progress_display, recorded_warnings, show, tell
 from unbraid.cli.cpc_inputs import Source, digest, only, top_folders
 from unbraid.cpc import CPC, _probes, _saving
+from unbraid.cpc._feature_files import FORMATS, write_features
 from unbraid.cpc._features import OUTPUTS
+from unbraid.cpc._labels import Labels, read_labels
 from unbraid.cpc._modality import Items
 from unbraid.cpc._rivals import compare, extractor
 from unbraid.io.atomic import encoded, replacing, write_all
-from unbraid.io.features import FORMATS, write_features
-from unbraid.io.labels import Labels, read_labels
 from unbraid.io.models.file import model_bytes
-from unbraid.io.word_vectors import read_vectors
 from unbraid.training import Callbacks
+from unbraid.words._vectors import read_vectors
 
 PICTURE = "prediction.png"
 WRITTEN = (MODEL, PICTURE, SUMMARY)
@@ -44,7 +51,9 @@ def fit(
     resume: bool,
 ) -> None:
     if world.rank() == 0:
-        check_run_folder(folder, WRITTEN, source.files, force, resume)
+        check_run_folder(
+            folder, WRITTEN, [*source.files, *filter(None, [labels, vectors])], force, resume
+        )
     settings["modality"] = settings["modality"] or source.modality()
     model = CPC(**settings)
     modality = model._new_modality()
@@ -109,8 +118,9 @@ def transform(
     if kind not in FORMATS:
         raise InputError(f"{output}: the name of the output must end in .{', .'.join(FORMATS)}.")
     check_choice("--features", features, OUTPUTS)
-    check_file(output, [*source.files, run, run / MODEL], force)
+    check_file(output, [*source.files, *filter(None, [vectors]), run, run / MODEL], force)
     model, items = _model_and_items(run, source, vectors, None)
+    check_no_input(output, source.paths(model.modality))
 
     def each() -> Any:  # a few at a time, so that memory does not grow with the files
         for rows in np.array_split(np.arange(len(items.names)), -(-len(items.names) // 256)):

@@ -15,12 +15,12 @@ from unbraid._frames import Frames
 from unbraid.cli.common.inputs import read_inputs
 from unbraid.cpc._modality import Items
 from unbraid.cpc._series import series_of
-from unbraid.io import prose
 from unbraid.io.folders import files_in
 from unbraid.io.formats import TABLES, folder_format
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers import audio, images
 from unbraid.io.text import text_blocks
+from unbraid.words import _prose as prose
 
 SUFFIXES = {
     "audio": audio.SUFFIXES,
@@ -50,13 +50,16 @@ class Source:
             "--modality with audio, series, image or text."
         )
 
+    def paths(self, modality: str) -> list[Path]:
+        return files_in(
+            self.files, SUFFIXES[modality], lambda f: modality == "series" and folder_format(f)
+        )
+
     def entries(self, modality: str, line_by_line: bool, labels: Path | None = None) -> Any:
         """What the modality reads. ``line_by_line`` makes each line of text an item."""
         if modality != "text" and self.lines:
             raise InputError(f"--lines is for text, not {modality}. Leave it out.")
-        paths = files_in(
-            self.files, SUFFIXES[modality], lambda f: modality == "series" and folder_format(f)
-        )
+        paths = self.paths(modality)
         paths = [
             p for p in paths if not (labels and labels.exists() and p.samefile(labels))
         ] or paths

@@ -69,7 +69,7 @@ def run(options: FitOptions) -> None:
         check_run_folder(
             options.folder,
             written,
-            [*options.files, *filter(None, [options.events])],
+            [*options.files, *options.request.other_files(), *filter(None, [options.events])],
             options.force,
             options.resume,
         )

@@ -12,6 +12,7 @@ from unbraid._checks import quoted, row_chunks
 from unbraid._frames import describe
 from unbraid.cli.common.inputs import read_inputs
 from unbraid.cli.common.terminal import show
+from unbraid.io.formats import NWB, format_of
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.periods import Period
 from unbraid.io.tables.sheet import numbered
@@ -57,7 +58,7 @@ def run(files: Sequence[Path], request: ReadOptions, as_json: bool) -> None:
 def _contents(files: Sequence[Path], request: ReadOptions) -> tuple[dict[str, str], bool]:
     """The series and the units of an NWB file, and whether more flags are needed to read it."""
     path = files[0]
-    if len(files) > 1 or request.key or path.suffix.lower() != ".nwb" or not path.is_file():
+    if len(files) > 1 or request.key or not path.is_file() or format_of(path) != NWB:
         return {}, False
     from unbraid.io.readers.lab import nwb
 

@@ -45,7 +45,7 @@ def run(
         return
 
     results, text, picture = (folder / f"{name}.{suffix}" for suffix in ("json", "md", "png"))
-    check_folder(folder, (results.name, text.name, picture.name), (), force=True)
+    check_folder(folder, (results.name, text.name, picture.name), (), force=True, shared=True)
     store = sweep.Store(folder)
     if results.exists():
         store.adopt(results)

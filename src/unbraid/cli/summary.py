@@ -50,6 +50,7 @@ _READING = (
     "confidence",
     "encoding",
     "decimal",
+    "transpose",
 )
 
 

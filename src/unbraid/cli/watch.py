@@ -21,7 +21,7 @@ from unbraid.data.clocks import RunningClock
 from unbraid.data.durations import unit_in_name
 from unbraid.io.factors import as_text
 from unbraid.io.following import Lines, lines_of_a_log, lines_of_a_pipe
-from unbraid.io.formats import format_of
+from unbraid.io.formats import SIMULATION, TEXT, format_of
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables.dates import steps_between
 from unbraid.io.tables.live_rows import LiveRows, Rows
@@ -77,7 +77,7 @@ def _opened(output: Path | None, around: ExitStack) -> TextIO:
 def _lines(options: WatchOptions, encoding: str | None) -> Iterator[Lines]:
     path = options.file
     if path and path.is_file():
-        if not format_of(path).reader.startswith("delimited"):
+        if format_of(path) not in (TEXT, SIMULATION):
             raise InputError(f"{path} is no text table. For a whole file, use unbraid transform.")
         yield from lines_of_a_log(path, encoding, options.follows)
         return

@@ -11,9 +11,9 @@ from unbraid._errors import InputError
 from unbraid.cli.common.outputs import MODEL, check_folder
 from unbraid.cli.common.terminal import SECONDS_BETWEEN_LINES, show, tell
 from unbraid.io.atomic import write_all
-from unbraid.io.word_vectors import vector_bytes
 from unbraid.words import TextFiles, Word2Vec
 from unbraid.words._model import Settings
+from unbraid.words._vectors import vector_bytes
 
 
 def fit(model: Word2Vec, corpus: TextFiles, folder: Path, binary: bool, force: bool) -> None:

@@ -22,7 +22,6 @@ from unbraid.cpc._saving import MODALITIES
 from unbraid.cpc._text import Text
 from unbraid.io.folders import Location
 from unbraid.io.models.file import write_model
-from unbraid.io.word_vectors import WordVectors, read_vectors
 from unbraid.losses._equations import EQUATIONS
 from unbraid.training import (
     Callbacks,
@@ -31,6 +30,7 @@ from unbraid.training import (
     default_torch_state,
     private_torch_seed,
 )
+from unbraid.words._vectors import WordVectors, read_vectors
 
 NEGATIVES = ("auto", "batch", "sequence", "mixed", "group")
 _IN_DESIGN = {"steps_ahead": "ahead", "max_steps": "steps", "batch_size": "batch_size"}

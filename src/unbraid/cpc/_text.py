@@ -16,11 +16,11 @@ from torch import Tensor, nn
 from unbraid._errors import InputError
 from unbraid.cpc._modality import Items, Modality, listed, steps_for
 from unbraid.cpc._network import Design
-from unbraid.io import prose
 from unbraid.io.folders import files_in
 from unbraid.io.text import text_blocks
 from unbraid.nn.sentences import BETWEEN, RARE
 from unbraid.words import Word2Vec
+from unbraid.words import _prose as prose
 
 MOST_WORDS, PAPER_WORDS, FEWEST_USES = 30_000, 20_000, 2
 LONGEST_SENTENCE = 256  # words; the rest is left out

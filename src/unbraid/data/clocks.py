@@ -36,6 +36,24 @@ def rounding_skips(steps: np.ndarray) -> np.ndarray:
     return skips & (is_regular and intervals.mean() < _RAREST_SKIPS)
 
 
+def unrounded(times: np.ndarray) -> np.ndarray:
+    """Late times in single precision are rounded by much of a step. They are made even again,
+    between their jumps, if that moves none by more than its rounding."""
+    found, spacing = times.astype(np.float64), np.spacing(np.abs(times)).astype(np.float64)
+    if len(times) < 3 or not np.isfinite(found).all():
+        return found
+    steps = np.diff(found)
+    is_usual = np.abs(steps - np.quantile(steps, 0.5, method="lower")) <= 2 * spacing[1:]
+    runs, rows = np.r_[0, np.cumsum(~is_usual)], np.arange(len(times))
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return values - (np.bincount(runs, values) / np.bincount(runs))[runs]
+
+    slope = centred(rows) @ centred(found) / (centred(rows) @ centred(rows))
+    even = found - centred(found) + slope * centred(rows)
+    return even if slope > 0 and (np.abs(even - found) <= spacing.max()).all() else found
+
+
 def time_index(table: Any) -> Any:
     """A DataFrame's index, if that holds dates or time spans; otherwise None."""
     index: Any = getattr(table, "index", None)

@@ -19,7 +19,10 @@ from unbraid.data.spool import stacked
 
 MARKED_BAD = "marked bad"
 _TRIGGER = re.compile(r"(status|sti|stim|trig|trg|trigger|marker|event)s?[\W_]*\d*", re.IGNORECASE)
-_UNITS = {107: "V", 112: "T", 201: "T/m", 6: "M"}  # by their codes in the FIF format
+UNIT_CODES = {"V": 107, "T": 112, "T/m": 201, "M": 6, "S": 110, "°C": 114, "m": 1, "s": 3}  # FIF's
+# Head position, shielding, the system's status, flux excitation, reference coils and dipole fits.
+_OF_THE_SYSTEM = ("chpi", "ias", "syst", "exci", "ref_meg", "dipole", "gof")
+_JOINS = re.compile(r"edge|boundary|new segment|-99$", re.IGNORECASE)  # EEGLAB has the last too
 
 
 def is_mne(X: Any) -> bool:
@@ -55,13 +58,28 @@ def electrode_places(source: Any) -> dict[str, tuple[float, ...]]:
 
 def unfit_channels(source: Any) -> dict[str, str]:
     """The reason to leave a channel out, under its name."""
-    kinds = zip(source.ch_names, source.get_channel_types(), strict=True)
-    triggers = (name for name, kind in kinds if kind == "stim" or _TRIGGER.fullmatch(name))
-    return dict.fromkeys(source.info["bads"], MARKED_BAD) | dict.fromkeys(triggers, "trigger")
+    unfit = dict.fromkeys(source.info["bads"], MARKED_BAD)
+    for name, kind in zip(source.ch_names, source.get_channel_types(), strict=True):
+        if kind == "stim" or _TRIGGER.fullmatch(name):
+            unfit[name] = "trigger"
+        elif kind in _OF_THE_SYSTEM:
+            unfit[name] = "the system's own"
+    return unfit
 
 
 def units(source: Any) -> list[str]:
-    return [_UNITS.get(int(channel["unit"]), "") for channel in source.info["chs"]]
+    names = {code: name for name, code in UNIT_CODES.items()}
+    both = zip(source.info["chs"], source.get_channel_types(), strict=True)
+    return ["" if kind == "stim" else names.get(int(one["unit"]), "") for one, kind in both]
+
+
+def awaits_projection(source: Any) -> bool:
+    """MNE applies projectors to epochs as it cuts them, but to a `Raw` only when asked."""
+    return not all(projector["active"] for projector in source.info["projs"])
+
+
+def projected(source: Any) -> Any:
+    return source.copy().apply_proj(verbose="error") if awaits_projection(source) else source
 
 
 def good_spans(label: str, source: Any) -> list[slice]:
@@ -76,13 +94,14 @@ def good_spans(label: str, source: Any) -> list[slice]:
     else:
         marks, n_rows = source.annotations, int(source.n_times)
         times = marks.onset[:, None] + marks.duration[:, None] * [0, 1] - source.first_time
-        ends = np.rint(times * source.info["sfreq"]).astype(int).clip(0, n_rows)
+        # A mark between two samples, as EEGLAB's boundaries are, begins at the later one.
+        ends = np.floor(times * source.info["sfreq"] + 0.6).astype(int).clip(0, n_rows)
         is_bad, cuts = np.zeros(n_rows + 1, dtype=bool), {0, n_rows}
         for (start, stop), text in zip(ends.tolist(), marks.description, strict=True):
             if text.lower().startswith("bad"):
                 is_bad[start:stop] = True
                 cuts |= {start, stop}
-            elif text.lower().startswith(("edge", "boundary", "new segment")):
+            elif _JOINS.match(text):
                 cuts.add(start)
         spans = [slice(*span) for span in pairwise(sorted(cuts)) if not is_bad[span[0]]]
     if not spans:
@@ -91,7 +110,8 @@ def good_spans(label: str, source: Any) -> list[slice]:
 
 
 def samples(source: Any, spans: Sequence[slice], picks: Sequence[int]) -> np.ndarray:
-    """(rows, channels) in SI units, with the spans end to end."""
+    """(rows, channels) in SI units, with the spans end to end, and all projectors applied."""
+    source = projected(source)
     if is_epochs(source):
         epochs = (source.get_data(picks, item=at, verbose="error") for at in range(len(source)))
         return stacked(np.ascontiguousarray(one[0].T) for one in epochs)
@@ -147,10 +167,13 @@ def over_all_samples(X: Any, values: np.ndarray) -> Any:
 
 
 def with_channels(source: Any, channels: Sequence[str], values: np.ndarray) -> Any:
-    """A copy in which these channels have ``values``, a row for each sample, where not NaN."""
+    """A copy in which these channels have ``values``, a row for each sample, where not NaN.
+    Projectors that wait to be applied still do, so only the change is made to what they act on."""
 
     def replaced(old: np.ndarray) -> np.ndarray:
         new = np.moveaxis(values[:, own].reshape(*old.shape[:-2], -1, len(own)), -1, -2)
+        if awaits_projection(source):
+            new = new + old[..., picks, :] - projected(source).get_data(picks)
         old[..., picks, :] = np.where(np.isnan(new), old[..., picks, :], new)
         return old
 

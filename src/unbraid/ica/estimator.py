@@ -439,6 +439,9 @@ class ContrastiveICA(Transforms, Uses, Containers, BaseEstimator):  # type: igno
         data, sizes = data_checks.as_recordings(X, lengths, self._channels(side), terms)
         if terms.needs_order:
             warn_of_period(data.period, self._model.period)
+        both = zip(data.units or (), () if side else self._model.units or (), strict=False)
+        if other := [(given, own) for given, own in both if given and own and given != own]:
+            warn(f"Channels are in {other[0][0]}, but were fitted in {other[0][1]}. Convert them.")
         return data, sizes
 
     def _terms(self, side: int = 0) -> Terms:

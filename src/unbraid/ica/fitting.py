@@ -53,7 +53,10 @@ def fit_in_time(
     pairing.warn_of_losses(complete, kept, settings.shortest_lag + settings.window)
     model = _fit_unbroken(settings, kept, is_counts, solvers, context)
     monitor = model.monitor and replace(model.monitor, sensors=sensors)
-    return replace(model, intakes=intakes, monitor=monitor, longest_step=data._longest_step)
+    units = data.units if any(data.units or ()) else None
+    return replace(
+        model, intakes=intakes, monitor=monitor, longest_step=data._longest_step, units=units
+    )
 
 
 def _fit_unbroken(

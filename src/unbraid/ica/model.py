@@ -67,6 +67,7 @@ class FittedModel:
     intakes: Sequence[Intake] = field(default_factory=list)
     landmarks: Landmarks | None = None  # none in those models either
     longest_step: float | None = None  # in seconds, of the steps in time that were no jumps
+    units: list[str] | None = None  # of the channels, where the data gave any
 
     @property
     def has_memory(self) -> bool:
@@ -243,6 +244,7 @@ class FittedModel:
             "rings": self.rings,
             "rows_that_show_order": self.rows_that_show_order,
             "longest_step": self.longest_step,
+            "units": self.units,
             "intakes": [own for own, _ in intakes],
             "decoder": decoder,
             "monitor": monitor,
@@ -279,6 +281,7 @@ class FittedModel:
             intakes=intakes,
             landmarks=Landmarks(**landmarks) if landmarks else None,
             longest_step=description["longest_step"],
+            units=description["units"],
         )
 
 

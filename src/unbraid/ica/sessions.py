@@ -56,6 +56,12 @@ def joined(
         )
         period, doubt = common_period({name: one.period for name, one in sessions.items()})
         data = unchecked(arrays, wanted, period)
+        units = {
+            x: unit
+            for one in sessions.values()
+            for x, unit in zip(one.channels or (), one.units or (), strict=False)
+        }
+        data.units = [units.get(name, "") for name in wanted] if wanted and units else first.units
         data._has_checked_codes = all(one._has_checked_codes for one in sessions.values())
         data._longest_step = max(one._longest_step or 0 for one in sessions.values()) or None
         if doubt:

@@ -1,11 +1,17 @@
 """Which reader a path goes to, and which flags each reader takes."""
 
+import gzip
+import re
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from unbraid._errors import InputError
 from unbraid.io.framing import STILLS
 from unbraid.io.readers.lab import suite2p
+from unbraid.io.readers.lab.spikes import CURATION
+from unbraid.io.text import open_bytes
 
 
 class Format(NamedTuple):
@@ -14,14 +20,28 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...] = ()
 
 
-_TABLE, _ARCHIVE, _FRAMES = ("bin", "pivot"), ("key", "lengths", "bin", "pivot"), ("size", "gray")
+_TABLE, _FRAMES, _OF_TEXT = ("bin", "pivot"), ("size", "gray"), ("encoding", "decimal")
+_ARCHIVE = ("key", "lengths", "transpose", *_TABLE)
+LAMMPS_DUMPS = (".lammpstrj", ".lammpsdump", ".dump")
 TEXT = Format(
     "delimited.read_delimited",
-    (*_TABLE, "encoding", "decimal", "confidence"),
+    (*_TABLE, *_OF_TEXT, "transpose"),
     (".csv", ".tsv", ".tab", ".txt", ".dat", ".colvar", ".xvg", ".lvm", ".gz"),
 )
+SIMULATION = Format("lab.simulations.read_simulation", (*_TABLE, *_OF_TEXT))
 PARQUET = Format("parquet.read_parquet", _TABLE, (".parquet", ".pq"))
-HDF5 = Format("hdf5.read_hdf5", (*_ARCHIVE, "confidence"), (".h5", ".hdf5", ".hdf", ".nc4"))
+HDF5 = Format("hdf5.read_hdf5", _ARCHIVE, (".h5", ".hdf5", ".hdf", ".nc4"))
+NWB = Format("lab.nwb.read_nwb", ("key", "lengths", "bin", "transpose"), (".nwb",))
+# Kinds of text table, under what their first lines have.
+_BY_BEGINNING = {
+    rb'(?ims)^"?scorer"? *[,;\t].*^"?coords"? *[,;\t]': Format(
+        "lab.pose.read_deeplabcut_table", (*_OF_TEXT, "confidence")
+    ),
+    rb'\A\W*track"?[,;\t]"?frame_idx"?[,;\t]"?instance\.score': Format(
+        "lab.pose.read_sleap_table", (*_OF_TEXT, "confidence")
+    ),
+    rb"(?m)^\W*(@ *(s\d+ +legend|legend +string|xaxis +label)|#! *SET +min_)": SIMULATION,
+}
 EEG = Format(
     "lab.eeg.read_eeg",
     (),
@@ -36,19 +56,19 @@ TRAJECTORY = Format(
     ("topology", "select"),
     (
         *(".xtc", ".trr", ".dcd", ".nc", ".ncdf", ".mdcrd", ".trj", ".trz", ".tng", ".h5md"),
-        *(".pdb", ".gro", ".xyz", ".gsd", ".lammpsdump"),
+        *(".pdb", ".gro", ".xyz", ".gsd", *LAMMPS_DUMPS),
     ),
 )
 PHY, SUITE2P = Format("lab.spikes.read_phy", ("bin",)), Format("lab.suite2p.read_suite2p", ("key",))
 IMAGES = Format("images.read_folder", _FRAMES)
 _OF_SERIES = (
     TEXT,
-    Format("workbook.read_workbook", (*_TABLE, "key", "decimal"), (".xlsx", ".xlsm")),
+    Format("workbook.read_workbook", (*_TABLE, "key", "decimal", "transpose"), (".xlsx", ".xlsm")),
     PARQUET,
-    Format("numpy_files.read_npy", _TABLE, (".npy",)),
+    Format("numpy_files.read_npy", (*_TABLE, "transpose"), (".npy",)),
     Format("numpy_files.read_npz", _ARCHIVE, (".npz",)),
     HDF5,
-    Format("lab.nwb.read_nwb", ("key", "lengths", "bin"), (".nwb",)),
+    NWB,
     Format("matlab.read_matlab", _ARCHIVE, (".mat",)),
     Format("audio.read_audio", (), (".wav", ".flac")),
 )
@@ -72,6 +92,7 @@ _BY_SUFFIX = {suffix: one for one in _ALL for suffix in one.suffixes}
 TABLES = [s for one in _OF_SERIES for s in one.suffixes] + [".edf", ".bdf", ".vhdr", ".fif", ".set"]
 
 _OF_PHY = ("spike_times.npy", "spike_clusters.npy", "spike_templates.npy", "params.py")
+_PART = re.compile(r"-\d+(?=\.fif)|split-\d+")
 _MEANT_FOR = {
     "key": "names an array or a worksheet, but {} holds just one table. Leave it out; --columns "
     "chooses columns",
@@ -81,6 +102,7 @@ _MEANT_FOR = {
     "gray": "and --size are for videos and images, and {} is neither. Leave them out",
     "bin": "is for spikes and long tables, and {} is neither. Leave it out; --smoothing averages",
     "pivot": "is for long tables, and {} is none. Leave it out",
+    "transpose": "is for tables and arrays, and {} says itself which way time runs. Leave it out",
     "encoding": "is for text, and {} is none. Leave it out",
     "decimal": "is for tables of text, and {} is none. Leave it out",
     "confidence": "is for the tracks of DeepLabCut and SLEAP, and {} has none. Leave it out",
@@ -111,16 +133,78 @@ def format_of(path: Path) -> Format:
         return PHY
     if suffix == ".npy" and path.stem in suite2p.KEYS and path.with_stem("iscell").exists():
         return SUITE2P
-    if path.name.lower().endswith(".fif.gz") or (suffix == ".dat" and _is_eeg_data(path)):
-        return EEG
-    if suffix == ".nc" and _beginning(path).startswith(b"\x89HDF"):  # AMBER's is the older netCDF
-        return HDF5
-    # Simulation programs write tables under names such as COLVAR and COLVAR.1.
-    found = _BY_SUFFIX.get(suffix if suffix.lstrip(".0123456789") else ".txt")
+    found = _by_name(path) or _BY_SUFFIX.get(suffix)
     if found is None:
         known = ", ".join(suffix for one in _ALL for suffix in one.suffixes[:5])
         raise InputError(f"{path}: cannot read this type of file. Save it as one of {known}.")
-    return found
+    if found == TEXT:
+        # Without its zeros, UTF-16 has the same letters.
+        top = (
+            _beginning(path)
+            .replace(b"\0", b"")
+            .replace(b"\r", b"\n")
+            .lstrip(b"\xef\xbb\xbf\xff\xfe")
+        )
+        return next((one for sign, one in _BY_BEGINNING.items() if re.search(sign, top)), TEXT)
+    return _kind_of_hdf5(path) if found == HDF5 else found
+
+
+def _by_name(path: Path) -> Format | None:
+    """Where the suffix alone would mislead."""
+    name, suffix = path.name.lower(), path.suffix.lower()
+    if name.endswith(".fif.gz"):
+        return EEG
+    if name.removesuffix(".gz").endswith(LAMMPS_DUMPS):
+        return TRAJECTORY
+    # Simulation programs write tables under names such as COLVAR and COLVAR.1.
+    if name.endswith(".colvars.traj") or not suffix.lstrip(".0123456789"):
+        return TEXT
+    if suffix in (".dat", ".data", ".asc"):  # of text tables, but also of some recorders
+        has_header = any(path.with_suffix(one).exists() for one in (".dap", ".head", ".lay"))
+        is_eeg = has_header or _beginning(path).startswith((b"BCI2000V=", b"HeaderLen", b"** "))
+        return EEG if is_eeg else TEXT
+    if suffix == ".nc" and not (top := _beginning(path)).startswith(b"CDF"):
+        return HDF5
+    return (
+        Format("netcdf.read_classic", _ARCHIVE) if suffix == ".nc" and b"AMBER" not in top else None
+    )
+
+
+def _kind_of_hdf5(path: Path) -> Format:
+    import h5py
+
+    with suppress(Exception), h5py.File(path, "r") as file:  # its reader says what is wrong
+        if "nwb_version" in file.attrs:
+            return NWB
+        own = (
+            file[name] for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)
+        )
+        if "node_names" in file or any("pandas_type" in one.attrs for one in own):
+            return Format("lab.pose.read_pose_arrays", (*_ARCHIVE, "confidence"))
+    return HDF5
+
+
+def files_of(path: Path) -> list[Path]:
+    """All that belong to an input: the files of a folder, and the other parts of a recording."""
+    with suppress(InputError, OSError):
+        kind, folder = format_of(path), path if path.is_dir() else path.parent
+        if kind == PHY:
+            return [folder / name for name in (*_OF_PHY, *CURATION)]
+        if kind == SUITE2P:
+            planes = suite2p.planes_in(folder)
+            planes.append(planes[0].absolute().parent / "combined")
+            return [one / f"{name}.npy" for one in planes for name in suite2p.FILES]
+        if path.is_dir():
+            known = {EEG: None, PARQUET: PARQUET.suffixes}.get(kind, (*STILLS, ".tif", ".tiff"))
+            return [one for one in path.rglob("*") if not known or one.suffix.lower() in known]
+        if kind == EEG:  # a long FIF goes on in x-1.fif, or by BIDS in x_split-02_meg.fif
+            parts = (
+                one
+                for one in folder.iterdir()
+                if _PART.sub("", one.name) == _PART.sub("", path.name)
+            )
+            return [path, *parts]
+    return [path]
 
 
 def folder_format(folder: Path) -> Format | None:
@@ -135,11 +219,7 @@ def folder_format(folder: Path) -> Format | None:
     return PARQUET if is_partitioned or folder.suffix.lower() in PARQUET.suffixes else None
 
 
-def _is_eeg_data(path: Path) -> bool:
-    """Curry's and BCI2000's files end in .dat, as many text tables do."""
-    return _beginning(path) in (b"BCI2000V=", b"HeaderLen") or path.with_suffix(".dap").exists()
-
-
 def _beginning(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(9)
+    with suppress(EOFError, gzip.BadGzipFile, zlib.error), open_bytes(path) as file:
+        return file.read(2**16)
+    return b""  # its reader says what is wrong

@@ -41,6 +41,7 @@ class ReadOptions:
     select: str | None = None
     confidence: float | None = None
     encoding: str | None = None
+    transpose: bool = False
     decimal: str | None = None
     frame_shape: tuple[int, ...] | None = None  # a model's, to which videos and images are brought
     channels: Sequence[str] | None = None  # a model's, to be picked from a file that has names
@@ -100,6 +101,11 @@ class ReadOptions:
             return Look(parse_size(self.size), 1 if self.gray else None)
         colours, height, width = self.frame_shape
         return Look((width, height), 1 if colours == 1 else 3)
+
+    def other_files(self) -> list[Path]:
+        """That are read beside the recordings."""
+        names = [*self.colour_names(()), self.topology or ""]
+        return [Path(name) for name in names if names_a_file(name)]
 
     def named_columns(self) -> dict[str, str]:
         """Under each flag, the column that it sets apart from the channels."""

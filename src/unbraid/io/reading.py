@@ -21,10 +21,12 @@ from unbraid.io.folders import Location
 from unbraid.io.formats import OF_SOME_FORMATS, check_flags, format_of
 from unbraid.io.read_options import ReadOptions, names_a_file
 from unbraid.io.readers.lab.spikes import from_spike_table, spike_columns
+from unbraid.io.tables.dates import spelled_instants
 from unbraid.io.tables.long_tables import pivoted
 from unbraid.io.tables.periods import period_of, seconds_of
 from unbraid.io.tables.roles import assign_roles
 from unbraid.io.tables.sheet import Sheet
+from unbraid.io.tables.stamps import counts_rows, is_time_name
 from unbraid.io.tables.table import Table, colour_values, make_table
 from unbraid.io.tables.timeline import break_at_jumps, by_groups
 
@@ -50,6 +52,7 @@ def read(
     confidence: float | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    transpose: bool = False,
 ) -> Recordings:
     """Read files as the ``unbraid`` command does. Large ones stay on disk.
 
@@ -96,6 +99,8 @@ def read(
         Of text that is neither in Unicode nor in Windows-1252.
     decimal : "." or ",", optional
         The decimal mark. Separators of thousands are then allowed.
+    transpose : bool
+        For a file in which each row is a channel, and time runs across the columns.
 
     Returns
     -------
@@ -118,7 +123,7 @@ def read(
     options = ReadOptions(key, lengths, next(patterns), next(patterns), group, time, dates, missing)
     options = replace(options, size=None if size is None else str(size), gray=gray, period=period)
     options = replace(options, bin=bin, pivot=pivot, confidence=confidence, select=select)
-    options = replace(options, encoding=encoding, decimal=decimal)
+    options = replace(options, encoding=encoding, decimal=decimal, transpose=transpose)
     options = replace(options, topology=None if topology is None else os.fspath(topology))
     return read_recordings([Path(path) for path in listed], options)
 
@@ -194,7 +199,20 @@ def _colours_in(path: Path, data: FileRecordings, options: ReadOptions) -> dict[
 
 def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     module, function = format_of(path).reader.rsplit(".", 1)
-    return getattr(import_module(f"unbraid.io.readers.{module}"), function)(path, options)
+    sheet = getattr(import_module(f"unbraid.io.readers.{module}"), function)(path, options)
+    return sheet if sheet.typed else _with_spelled_dates(sheet, options)
+
+
+def _with_spelled_dates(sheet: Sheet, options: ReadOptions) -> Sheet:
+    """Numbers such as 20240131 are dates, in a column that is named as a time or that rises."""
+    columns, channels = [*sheet.columns], {*options.columns, *(options.channels or ())}
+    for at, column in enumerate(columns):
+        if column.is_numeric and not column.fault and column.name not in channels:
+            is_named = is_time_name(column.name) or column.name == options.time
+            found = spelled_instants(column.values, is_named or "month" in column.name.lower())
+            if found is not None and (is_named or counts_rows("t", True, column.values, False)):
+                columns[at] = replace(column, values=found, spelled=column.shown)
+    return replace(sheet, columns=columns)
 
 
 def read_tables(paths: Sequence[Path], options: ReadOptions) -> list[Table]:
@@ -211,9 +229,10 @@ def _under_one_list(tables: list[Table], options: ReadOptions) -> list[Table]:
     if not (fills or all(one.omits_silent for one in tables)) or not all(x.named for x in tables):
         return tables
     wanted = list(options.channels or all_channels({str(one.path): one.labels for one in tables}))
-    units = {name: unit for one in tables for name, unit in zip(one.labels, one.units, strict=True)}
+    every = {name: unit for one in tables for name, unit in zip(one.labels, one.units, strict=True)}
 
     def widened(table: Table) -> Table:
+        units = every | dict(zip(table.labels, table.units, strict=True))
         lacking = quoted(name for name in wanted if name not in table.labels)
         fate = "missing" if fills else "silent. If they were not recorded, add --missing impute"
         return replace(
@@ -239,6 +258,13 @@ def _like(first: Table, other: Table) -> Table:
             f"{first.path} has {first.content}, but {other.path} has {other.content}. Give files "
             "of one kind; --size WIDTHxHEIGHT and --gray bring videos and images to one shape."
         )
+    units = dict(zip(first.labels, first.units, strict=True))
+    for name, unit in zip(other.labels, other.units, strict=True):
+        if unit and units.get(name, unit) not in (unit, ""):
+            raise InputError(
+                f"{name!r} is in {units[name]} in {first.path}, and in {unit} in {other.path}. "
+                "Save them in one unit, or leave the channel out with --drop."
+            )
     if first.channels is None and other.channels is None:
         if first.values.shape[1] == other.values.shape[1]:
             return other

@@ -3,10 +3,13 @@
 import gzip
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
-from charset_normalizer import from_bytes
+import chardet
 
 from unbraid._errors import InputError
 from unbraid._limits import check_text
@@ -14,10 +17,8 @@ from unbraid.io.tables.sheet import parsing
 
 WESTERN = "cp1252"  # Windows' encoding, which agrees with Latin-1 on every letter
 # The few names in a table cannot tell one code page from another, so the others have to be named.
-_UNANNOUNCED = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", WESTERN]
-_BLOCK, _HEAD = 2**20, 2**20
-# Corpora that were put together from many files have Western bytes within their UTF-8.
-_STRAY_BYTES = dict(enumerate(bytes(range(128, 256)).decode(WESTERN, "replace"), start=0xDC80))
+_OF_TABLES = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", WESTERN]
+_BLOCK = 2**17
 
 
 def is_packed(path: Path) -> bool:
@@ -30,8 +31,14 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if is_packed(path) else path.open("rb")
 
 
+def likeliest_encoding(sample: bytes, is_prose: bool = False) -> str:
+    among = None if is_prose else _OF_TABLES
+    found = chardet.detect(sample, include_encodings=among, compat_names=False)["encoding"]
+    return "utf-8" if found in (None, "ascii") else found
+
+
 def encoding_of(path: Path, given: str | None, is_prose: bool = False) -> str:
-    """By the beginning of the file. Only prose has enough letters to show a wrong code page."""
+    """The user's, or else that of the first part of the file that is more than ASCII."""
     try:
         if given:
             return io.TextIOWrapper(io.BytesIO(), given).encoding
@@ -40,17 +47,20 @@ def encoding_of(path: Path, given: str | None, is_prose: bool = False) -> str:
             f"{given!r} is no known encoding. Examples are utf-8, latin-1 and shift_jis."
         ) from None
     with parsing(path, "text"), open_bytes(path) as file:
-        head = file.read(_HEAD + 1)
-    # It is cut between characters, whether those take two bytes, four, or any number.
-    end = next(at for at in range(_HEAD, -1, -4) if not b"\x80" <= head[at:][:1] < b"\xc0")
-    threshold = 0.5 if is_prose else 100
-    found = from_bytes(head[:end], threshold=threshold, cp_isolation=_UNANNOUNCED).best()
-    if found is None:
-        raise InputError(
-            f"{path} is not text in Unicode or in Windows-1252. Name its encoding (--encoding), "
-            "such as cp1251 or shift_jis, or save it as UTF-8."
-        )
-    return found.encoding.replace("_", "-")
+        blocks = chain([first := file.read(2**17)], iter(partial(file.read, 2**17), b""))
+        return likeliest_encoding(next((b for b in blocks if not b.isascii()), first), is_prose)
+
+
+@contextmanager
+def decoding(path: Path, encoding: str) -> Iterator[None]:
+    with parsing(path, "text"):
+        try:
+            yield
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is no {encoding} text throughout ({error}). Name its encoding "
+                "(--encoding), such as cp1252 or shift_jis, or save it as UTF-8."
+            ) from None
 
 
 def check_size(path: Path) -> None:
@@ -71,12 +81,9 @@ def text_blocks(path: Path, encoding: str | None = None, is_prose: bool = True) 
     """Text of any size, a block at a time, with every line end as a line feed."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the files in it.")
-    name, errors = encoding_of(path, encoding, is_prose), "strict"
-    if not encoding and name in ("utf-8", WESTERN):
-        name, errors = "utf-8", "surrogateescape"
-    with parsing(path, f"{name} text"), io.TextIOWrapper(open_bytes(path), name, errors) as file:
+    name = encoding_of(path, encoding, is_prose)
+    with decoding(path, name), io.TextIOWrapper(open_bytes(path), name) as file:
         while block := file.read(_BLOCK):
             if "\0" in block:
-                kind = "plain text" if is_prose else "a text table"
-                raise InputError(f"{path} is not {kind}. Save it as text in UTF-8.")
-            yield block if block.isascii() else block.translate(_STRAY_BYTES).replace("\ufeff", "")
+                raise InputError(f"{path} is not plain text. Save it as text in UTF-8.")
+            yield block.replace("\ufeff", "")

@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from unbraid._checks import RandomState, make_generator
 from unbraid._errors import InputError
 from unbraid.io.folders import Location
-from unbraid.io.word_vectors import read_vectors, write_vectors
 from unbraid.words import _softmax
 from unbraid.words._corpus import Corpus
 from unbraid.words._lookup import Evaluation, Lookup
 from unbraid.words._model import Settings, Tables, keep_chances
+from unbraid.words._vectors import read_vectors, write_vectors
 
 if TYPE_CHECKING:
     from unbraid.io.models.file import SavedModel

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from unbraid._checks import check_choice
 from unbraid._errors import UnbraidWarning
-from unbraid.io import prose
 from unbraid.io.folders import Location, files_in
+from unbraid.words import _prose as prose
 
 _SAMPLE = 200  # tokens at the start of a file, by which its script is judged
 

@@ -11,8 +11,8 @@ from scipy.stats import spearmanr
 
 from unbraid._checks import check_count, quoted, row_chunks
 from unbraid._errors import InputError
-from unbraid.io.prose import words as split_words
-from unbraid.io.word_pairs import read_questions
+from unbraid.words._prose import words as split_words
+from unbraid.words._word_pairs import read_questions
 
 FEWEST_PAIRS = 3
 _SPELLINGS_SEARCHED = 200_000

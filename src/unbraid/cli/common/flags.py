@@ -104,6 +104,9 @@ _READING = {
     ],
     "encoding": Encoding,
     "decimal": Decimal,
+    "transpose": Annotated[
+        bool, typer.Option("--transpose", help="Each row is a channel.", rich_help_panel=_PANEL)
+    ],
     "size": Annotated[
         str | None,
         _reading("Of videos and images: the longest side, or WIDTHxHEIGHT.", show_default="64"),
@@ -112,6 +115,7 @@ _READING = {
         bool, typer.Option("--gray", help="Read videos and images in gray.", rich_help_panel=_PANEL)
     ],
 }
+_SWITCHES = "gray", "transpose"
 Reading = dict[str, Any]  # those flags' values, under their names
 Command = Callable[..., None]
 
@@ -120,7 +124,10 @@ def with_reading(without: Collection[str] = ()) -> Callable[[Command], Command]:
     """Give a command the flags on reading, which it gets together as its argument ``reading``."""
     added = [
         Parameter(
-            name, Parameter.KEYWORD_ONLY, default=False if name == "gray" else None, annotation=kind
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=False if name in _SWITCHES else None,
+            annotation=kind,
         )
         for name, kind in _READING.items()
         if name not in without

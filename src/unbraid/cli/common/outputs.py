@@ -10,9 +10,11 @@ import numpy as np
 
 from unbraid._checks import row_chunks
 from unbraid._errors import InputError
+from unbraid.cli.common.claims import LOCK, claim
 from unbraid.cli.common.terminal import tell
 from unbraid.data.spool import stacked
 from unbraid.io.atomic import stale_drafts
+from unbraid.io.formats import PARQUET, files_of, folder_format
 
 MODEL, REPORT, SUMMARY = "model.safetensors", "report.html", "summary.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -49,24 +51,30 @@ def unused_folder(name: str, force: bool) -> Path:
     return next(folder for folder in folders if force or not folder.exists())
 
 
-def check_folder(folder: Path, names: Iterable[str], inputs: Sequence[Path], force: bool) -> None:
+def check_folder(
+    folder: Path, names: Iterable[str], inputs: Sequence[Path], force: bool, shared: bool = False
+) -> None:
+    """And keep other commands out of it, unless it may be ``shared``."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, but -o needs a folder. Choose another name.")
-    if folder.is_dir() and any(folder.iterdir()) and not force:
-        raise InputError(f"{folder} already exists. Choose another folder, or add --force.")
     for name in names:
-        check_file(folder / name, inputs, force)
+        _check_place(folder / name, inputs)
+    if not shared:
+        claim(folder, is_folder=True)
+    if folder.is_dir() and any(one.name != LOCK for one in folder.iterdir()) and not force:
+        raise InputError(f"{folder} already exists. Choose another folder, or add --force.")
 
 
 def check_run_folder(
     folder: Path, names: Sequence[str], inputs: Sequence[Path], force: bool, resume: bool
 ) -> None:
-    if (folder / CHECKPOINT).is_file() and not force and not resume:
+    is_unfinished = (folder / CHECKPOINT).is_file()
+    check_folder(folder, [*names, CHECKPOINT], inputs, force or resume or is_unfinished)
+    if is_unfinished and not force and not resume:
         raise InputError(
             f"{folder} holds an unfinished fit. Add --resume to go on with it, or --force to "
             "start anew."
         )
-    check_folder(folder, [*names, CHECKPOINT], inputs, force or resume)
 
 
 def tidy(folder: Path, names: Sequence[str]) -> None:
@@ -77,13 +85,26 @@ def tidy(folder: Path, names: Sequence[str]) -> None:
 
 
 def check_file(path: Path, inputs: Sequence[Path], force: bool) -> None:
+    """And keep other commands from writing it."""
+    _check_place(path, inputs)
+    claim(path, is_folder=False)
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Choose another name, or add --force.")
+
+
+def check_no_input(path: Path, inputs: Iterable[Path]) -> None:
+    for given in inputs:
+        if path.exists() and any(one.exists() and path.samefile(one) for one in files_of(given)):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another -o.")
+        is_inside = given.is_dir() and given.resolve() in path.resolve().parents
+        if is_inside and folder_format(given) == PARQUET:
+            raise InputError(f"{path} would become a part of the input {given}. Choose another -o.")
+
+
+def _check_place(path: Path, inputs: Sequence[Path]) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder, but a file is to be written there. Choose another.")
-    if path.exists():
-        if any(given.exists() and path.samefile(given) for given in inputs):
-            raise InputError(f"{path} is an input, and would be overwritten. Choose another -o.")
-        if not force:
-            raise InputError(f"{path} already exists. Choose another name, or add --force.")
+    check_no_input(path, inputs)
     nearest = next(folder for folder in path.absolute().parents if folder.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()

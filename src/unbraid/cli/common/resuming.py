@@ -126,8 +126,6 @@ def kept(checkpoint: Checkpoint) -> Iterator[None]:
     if not checkpoint.is_writer:
         yield
         return
-    folder = checkpoint.path.parent
-    was_there = folder.exists()
     try:
         with _signals_to(checkpoint):
             yield
@@ -145,9 +143,6 @@ def kept(checkpoint: Checkpoint) -> Iterator[None]:
         raise
     except DivergenceError:  # it would only diverge again
         checkpoint.path.unlink(missing_ok=True)
-        if not was_there:
-            with suppress(OSError):
-                folder.rmdir()
         raise
     checkpoint.path.unlink(missing_ok=True)
 

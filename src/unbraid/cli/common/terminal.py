@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from unbraid._errors import DivergenceError, InputError, LostRank, UnbraidWarning
+from unbraid.cli.common import claims
 from unbraid.cli.common.world import rank
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def _harmless(text: str) -> str:
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Show warnings as single lines, and end on the user's errors without a traceback."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), claims.until_the_end():
         warnings.simplefilter("always", UnbraidWarning)
         warnings.showwarning = lambda message, *_, **__: tell("warning", message)
         try:

@@ -1,9 +1,12 @@
 """Writing a model's module as a file that runs without unbraid."""
 
 import io
+import json
 import warnings
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,7 +32,7 @@ def check_name(path: Path) -> None:
 
 
 @default_torch_state()
-def export(module: Factors, embedding: Embedding, path: Path) -> None:
+def export(module: Factors, embedding: Embedding, takes: dict[str, Any], path: Path) -> None:
     """The file is written only once its content has been loaded again and found right."""
     check_name(path)
     is_custom = embedding.architectures[0]["kind"] == "custom"
@@ -37,14 +40,15 @@ def export(module: Factors, embedding: Embedding, path: Path) -> None:
     if module.has_memory:
         shapes = [(batch, *shape) for batch, shape in zip((2, 1, 3), shapes, strict=True)]
     examples = [_example(embedding, shape) for shape in shapes]
+    extra = {"inputs.json": json.dumps(takes)}
     is_program, content = path.suffix.lower() == EXPORTED_PROGRAM, io.BytesIO()
     try:
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")  # torch calls TorchScript deprecated; PLUMED needs it
             if is_program:
-                loaded = _as_program(module, examples[0], content)
+                loaded = _as_program(module, examples[0], content, extra)
             else:
-                loaded = _as_torchscript(module, examples[0], content, is_custom)
+                loaded = _as_torchscript(module, examples[0], content, extra, is_custom)
         for example in examples:
             _check_alike(module, loaded, example)
     except Exception as error:  # torch's tracers fail in too many ways to list
@@ -71,24 +75,30 @@ class _RefusingFlatBatches(nn.Module):
         return self.traced(rows)
 
 
-def _as_program(module: Factors, example: Tensor, content: io.BytesIO) -> Callable[..., Tensor]:
+def _as_program(
+    module: Factors, example: Tensor, content: io.BytesIO, extra: dict[str, str]
+) -> Callable[..., Tensor]:
     any_length = (dict.fromkeys(range(2 if module.has_memory else 1), torch.export.Dim.DYNAMIC),)
     program = torch.export.export(module, (example,), dynamic_shapes=any_length, strict=False)
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # which holds the paths of this installation
-    torch.export.save(program, content)
+    torch.export.save(program, content, extra_files=extra)
     return torch.export.load(io.BytesIO(content.getvalue())).module()
 
 
 def _as_torchscript(
-    module: Factors, example: Tensor, content: io.BytesIO, is_custom: bool
+    module: Factors, example: Tensor, content: io.BytesIO, extra: dict[str, str], is_custom: bool
 ) -> Callable[..., Tensor]:
     if is_custom:  # a trace follows only the branch that the example takes, and merely warns
         warnings.simplefilter("error", torch.jit.TracerWarning)
     traced = torch.jit.trace(module, example, check_trace=False)
     if module.has_memory:
         traced = torch.jit.script(_RefusingFlatBatches(traced, module.fewest_axes))
-    torch.jit.save(traced, content)
+    torch.jit.save(traced, whole := io.BytesIO(), extra)
+    with zipfile.ZipFile(whole) as archive, zipfile.ZipFile(content, "w") as kept:
+        for part in archive.infolist():
+            if not part.filename.endswith(".debug_pkl"):  # the callers' paths and source
+                kept.writestr(zipfile.ZipInfo(part.filename), archive.read(part))
     return torch.jit.load(io.BytesIO(content.getvalue()))
 
 

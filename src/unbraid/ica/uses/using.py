@@ -252,6 +252,8 @@ class Uses:
     def export(self, path: str | os.PathLike[str], *, causal: bool = False) -> None:
         """Write `as_module` as a file that runs without unbraid, whole or not at all.
 
+        Its extra file ``inputs.json`` has the ``channels``, ``units`` and ``period`` that it takes.
+
         Parameters
         ----------
         path : ending in ".ptc" or ".pt" for TorchScript, or in ".pt2" for ``torch.export``
@@ -259,7 +261,9 @@ class Uses:
         causal : bool
             As for `transform`.
         """
-        export(self.as_module(causal=causal), self._model.embedding, Path(path))
+        names = getattr(self, "feature_names_in_", np.empty(0)).tolist() or None
+        takes = {"channels": names, "units": self._model.units, "period": self._model.period}
+        export(self.as_module(causal=causal), self._model.embedding, takes, Path(path))
 
     def _positions(self, factors: Any) -> list[int]:
         names = self.get_feature_names_out().tolist()

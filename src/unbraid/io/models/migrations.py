@@ -79,6 +79,7 @@ def _from_format_2(description: dict[str, Any], tensors: dict[str, Tensor]) -> C
         "monitor": description["decoder"] and {"width": 1},
         "intakes": [],
         "longest_step": None,
+        "units": None,
     }
     dropped = "single_rows.", "decoder.lone_residuals."
     rest = {

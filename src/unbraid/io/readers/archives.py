@@ -1,7 +1,7 @@
 """Choosing the table, and what goes with it, in a file of several named arrays."""
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from unbraid.io.tables.sheet import (
     array_sheet,
     as_text,
     check_table_shape,
+    transposed,
     typed_column,
 )
 from unbraid.io.tables.stamps import is_time_name
@@ -33,6 +34,12 @@ class Entry(NamedTuple):
     dtype: np.dtype
     load: Callable[[], np.ndarray]
     stays_on_disk: bool = False  # if it is large
+    unit: str = ""
+    axes: tuple[str, ...] = ()  # the names of its dimensions, where the format has such
+    marks_missing: bool = False
+
+    def transposed(self, label: str) -> "Entry":
+        return self._replace(shape=self.shape[::-1], load=lambda: transposed(label, self.load()))
 
 
 def load_entry(path: Path, name: str, entry: Entry) -> np.ndarray:
@@ -44,9 +51,16 @@ def load_entry(path: Path, name: str, entry: Entry) -> np.ndarray:
 def read_archive(path: Path, entries: Mapping[str, Entry], options: ReadOptions) -> Sheet:
     """Names are paths with slashes. Arrays beside the table give column names, time and groups."""
     key = _only_table(path, entries) if options.key is None else _find(path, entries, options.key)
-    label, shape = f"{path}, array {key!r}", entries[key].shape
-    folder = posixpath.dirname(key)
+    label, folder = f"{path}, array {key!r}", posixpath.dirname(key)
     beside = {posixpath.basename(n): n for n in entries if posixpath.dirname(n) == folder}
+    clocks = {
+        short: name
+        for short, name in beside.items()
+        if name != key and _is_clock(short, entries[name])
+    }
+    if options.transpose or [axis in clocks for axis in entries[key].axes] == [False, True]:
+        entries = {**entries, key: entries[key].transposed(label)}
+    shape = entries[key].shape
 
     def load(name: str) -> np.ndarray:
         return load_entry(path, name, entries[name])
@@ -59,11 +73,8 @@ def read_archive(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
     sheet = array_sheet(label, load(key), names)
 
     own = {column.name for column in sheet.columns}
-    extras = {
-        short: name
-        for short, name in beside.items()
-        if name != key and is_time_name(short) and entries[name].shape == shape[:1]
-    }
+    extras = {short: name for short, name in clocks.items() if entries[name].shape[0] == shape[0]}
+    notes = [] if extras or options.time else _about_clocks(label, key, clocks.values(), entries)
     for flag, wanted in options.named_columns().items():
         name = beside.get(wanted, wanted.strip("/"))
         if wanted not in own and name in entries:
@@ -74,7 +85,12 @@ def read_archive(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
                 )
             extras[wanted] = name
     columns = [
-        replace(typed_column(label, short, load(name).ravel()), beside=True)
+        replace(
+            typed_column(label, short, load(name).ravel()),
+            beside=True,
+            is_index=short in clocks,
+            unit=entries[name].unit,
+        )
         for short, name in extras.items()
         if short not in own
     ]
@@ -84,7 +100,7 @@ def read_archive(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
             columns += _colour_columns(path, wanted, load(name), shape[0])
             extras[wanted] = name
 
-    lengths, notes = None, []
+    lengths = None
     if options.key is None and len(entries) > 1 + len(extras):
         notes.append(f"{path}: reading {key!r}, its only table. --key chooses another array.")
     if options.lengths is not None:
@@ -95,12 +111,46 @@ def read_archive(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
             f"{path} is read as one recording. If its array 'lengths' splits it into several, "
             "add --lengths lengths."
         )
-    sheet = replace(sheet, columns=sheet.columns + columns, lengths=lengths, key=key, notes=notes)
+    columns = [
+        replace(one, unit=entries[key].unit or one.unit) if not one.beside else one
+        for one in sheet.columns
+    ] + columns
+    sheet = replace(sheet, columns=columns, lengths=lengths, key=key, notes=notes)
+    sheet = replace(sheet, marks_missing=entries[key].marks_missing)
     for name in (name for short, name in beside.items() if short.lower() in _RATES):
         if entries[name].shape in ((), (1,), (1, 1)) and entries[name].dtype.kind in "iuf":
             rate = float(load(name).item())
             return replace(sheet, stated_rate=rate if 0 < rate < np.inf else None)
     return sheet
+
+
+def _is_clock(name: str, entry: Entry) -> bool:
+    """netCDF's has a unit such as "hours since 1900-01-01"."""
+    is_column = entry.shape[1:] in ((), (1,)) and entry.shape[:1] > (1,)
+    return is_column and (is_time_name(name) or " since " in entry.unit)
+
+
+def _about_clocks(
+    label: str, key: str, clocks: Iterable[str], entries: Mapping[str, Entry]
+) -> list[str]:
+    """Of those that do not fit the table. They are refused, unless they fit another array."""
+    shape, notes = entries[key].shape, []
+    for name in clocks:
+        count = entries[name].shape[0]
+        misfit = f"{label} has {shape[0]} rows, but {name!r} has {count} times"
+        if shape[1:] == (count,):
+            raise InputError(
+                f"{misfit}, one for each column. Add --transpose, or else --time none."
+            )
+        is_series = posixpath.basename(key) == "data"
+        if is_series or not any(
+            one.shape[:1] == (count,) for other, one in entries.items() if other != name
+        ):
+            raise InputError(
+                f"{misfit}. Cut both to one length, or read it without them by --time none."
+            )
+        notes.append(f"{misfit}, which are taken to be another array's.")
+    return notes
 
 
 def _colour_columns(path: Path, name: str, array: np.ndarray, n_rows: int) -> list[Column]:

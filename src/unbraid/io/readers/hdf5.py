@@ -1,7 +1,6 @@
 """Reading HDF5 files."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,52 +8,39 @@ from typing import Any
 import h5py
 import numpy as np
 
-from unbraid._checks import row_chunks
 from unbraid._errors import InputError
 from unbraid._limits import check_declared
-from unbraid.data.spool import is_large, mapped, stacked
+from unbraid.data.spool import is_large, mapped
 from unbraid.io.extras import extra
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.archives import Entry, read_archive
+from unbraid.io.readers.netcdf import described
 from unbraid.io.tables.sheet import Sheet, as_text, parsing
 
 _DEEPEST = 32
 
 
 def read_hdf5(path: Path, options: ReadOptions) -> Sheet:
-    from unbraid.io.readers.lab import nwb, pose
-
     with parsing(path, "HDF5"), h5py.File(path, "r") as file:
-        if "nwb_version" in file.attrs:
-            return nwb.read_nwb(path, options)
-        return pose.read_pose_arrays(path, file, options) or read_arrays(path, file, options)
+        return read_arrays(path, file, options)
 
 
 def read_arrays(path: Path, file: Any, options: ReadOptions) -> Sheet:
-    entries, nodes = {}, dict(walk(file))
-    for name, node in nodes.items():
+    entries = {}
+    for name, node in walk(file):
         if isinstance(node, h5py.Dataset) and (node.shape or node.dtype.kind in "iuf"):
             is_text = h5py.check_string_dtype(node.dtype) is not None
             if node.shape is not None and (is_text or node.dtype.kind != "O"):  # not references
                 dtype = np.dtype(f"S{node.dtype.itemsize}") if is_text else node.dtype
-                entries[name] = Entry(node.shape, dtype, partial(_filled, path, node), not is_text)
-    sheet = read_archive(path, entries, options)
-    return replace(sheet, marks_missing=len(_fill_values(nodes[sheet.key or ""])) > 0)
+                entry = Entry(node.shape, dtype, partial(load, path, node), not is_text)
+                entries[name] = described(entry, node.attrs, _axes(node))
+    return read_archive(path, entries, options)
 
 
-def _fill_values(dataset: Any) -> np.ndarray:
-    """What stands for a missing value, by the convention of netCDF."""
-    marks = [np.ravel(dataset.attrs.get(name, [])) for name in ("_FillValue", "missing_value")]
-    numbers = [one.astype(dataset.dtype) for one in marks if len(one) and one.dtype.kind in "iuf"]
-    return np.concatenate(numbers) if numbers and dataset.dtype.kind in "iuf" else np.empty(0)
-
-
-def _filled(path: Path, dataset: Any) -> np.ndarray:
-    values, marks = load(path, dataset), _fill_values(dataset)
-    if len(marks) == 0 or not values.shape:
-        return values
-    chunks = (values[rows] for rows in row_chunks(*values.shape))
-    return stacked(np.where(np.isin(one, marks), np.float32("nan"), one) for one in chunks)
+def _axes(dataset: Any) -> tuple[str, ...]:
+    """The names of netCDF's dimensions."""
+    scales = dataset.dims if "DIMENSION_LIST" in dataset.attrs else ()
+    return tuple(axis[0].name.rpartition("/")[2] if len(axis) else "" for axis in scales)
 
 
 def walk(group: Any, prefix: str = "", seen: set[Any] | None = None) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +45,22 @@ def _sheet(path: Path, entries: dict[str, Entry], options: ReadOptions) -> Sheet
     if not ({"F", "Fneu", "iscell"} <= entries.keys() and options.key in (None, *suite2p.KEYS)):
         return read_archive(path, entries, options)
 
+    @cache
     def load(name: str) -> np.ndarray:
         if name not in entries:
             raise InputError(f"{path} lacks {name!r}. Save it again from suite2p.")
         return load_entry(path, name, entries[name])
 
-    names = [name for name in ("fs", "neucoeff") if f"ops/{name}" in entries]
-    plane = suite2p.Plane("", load, {name: float(load(f"ops/{name}").item()) for name in names})
+    places = {
+        x: f"ops/{group}{x}"
+        for x in suite2p.SETTINGS
+        for group in ("", "extraction/")
+        if f"ops/{group}{x}" in entries
+    }
+    settings = {
+        name: load(place) for name, place in places.items() if 0 not in entries[place].shape
+    }
+    plane = suite2p.Plane("", load, settings, load("iscell"))
     return suite2p.cells_sheet(str(path), [plane], options.key or "F")
 
 

@@ -14,11 +14,12 @@ from unbraid._checks import as_real_array, quoted
 from unbraid._errors import InputError
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.archives import Entry, load_entry, read_archive
-from unbraid.io.tables.sheet import Sheet, array_sheet, parsing
+from unbraid.io.tables.sheet import Sheet, array_sheet, parsing, transposed
 
 
 def read_npy(path: Path, options: ReadOptions) -> Sheet:
-    return array_sheet(str(path), mapped_array(path))
+    array = mapped_array(path)
+    return array_sheet(str(path), transposed(str(path), array) if options.transpose else array)
 
 
 def read_npz(path: Path, options: ReadOptions) -> Sheet:

@@ -1,4 +1,4 @@
-"""Reading a pickle of NumPy arrays, in plain lists and dicts, without running anything it names.
+"""Reading a pickle's NumPy arrays, in plain lists and dicts, without running anything it names.
 
 Not even NumPy's own functions get the file's arguments, since they can be made to take bytes for
 pointers. Stand-ins collect each array's shape, type and bytes, which are checked and then viewed.
@@ -7,7 +7,7 @@ pointers. Stand-ins collect each array's shape, type and bytes, which are checke
 import pickle
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,29 +21,38 @@ class _RefusedError(Exception):
 
 class _Type:
     def __init__(self, code: str, *_: object) -> None:
-        if not re.fullmatch(r"[biuf]\d{1,2}", code):
-            raise _RefusedError(f"an array of type {code[:20]!r}")
-        self.dtype = np.dtype(code)
+        self.dtype = np.dtype(code) if re.fullmatch(r"[biuf]\d{1,2}", code) else None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.dtype = self.dtype.newbyteorder(state[1])
+        self.dtype = self.dtype and self.dtype.newbyteorder(state[1])
 
 
 class _Array:
     def __init__(self, *_: object) -> None:
-        self.values = np.empty(0)
+        self.values: Any = np.empty(0)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, kind, by_columns, content = state
         self.values = _viewed(content, kind, shape, "F" if by_columns else "C")
 
 
-def _viewed(content: Any, kind: _Type, shape: Any, order: Any) -> np.ndarray:
+def _viewed(content: Any, kind: _Type, shape: Any, order: Any) -> Any:
+    """An array of numbers. Of any other, just the content: for objects, that is a list of them."""
+    if kind.dtype is None:
+        return content
     data = content.encode("latin-1") if isinstance(content, str) else content
     return np.frombuffer(data, kind.dtype).reshape(shape, order=order)
 
 
+def _inert() -> type:
+    """A class that takes whatever a pickle does with one, and keeps nothing."""
+    methods = "__init__", "__call__", "__setstate__", "__setitem__", "append", "extend"
+    return type("Inert", (), dict.fromkeys(methods, lambda *_, **__: None))
+
+
 class _Unpickler(pickle.Unpickler):
+    passes_over_others = False
+
     def find_class(self, module: str, name: str) -> Any:
         # Fresh each time, for a pickle can also set attributes on whatever it is given.
         stand_ins = {
@@ -51,13 +60,32 @@ class _Unpickler(pickle.Unpickler):
             "numpy.dtype": lambda *args: _Type(*args),
             "numpy.core.multiarray._reconstruct": lambda *_: _Array(),
             "numpy.core.numeric._frombuffer": lambda *args: _viewed(*args),
+            "numpy.core.multiarray.scalar": lambda kind, content: _viewed(content, kind, (), "C"),
             "_codecs.encode": lambda text, _: text.encode("latin-1"),  # bytes, up to protocol 2
             "__builtin__.bytes": lambda: b"",
         }
         wanted = f"{module}.{name}"
-        if (found := stand_ins.get(wanted.replace("numpy._core.", "numpy.core."))) is None:
+        if (
+            found := stand_ins.get(wanted.replace("numpy._core.", "numpy.core."))
+        ) is None and not self.passes_over_others:
             raise _RefusedError(wanted[:100])
-        return found
+        return found or _inert()
+
+
+def plain_content(file: IO[bytes]) -> Any:
+    """Its dicts, lists, tuples, texts, numbers and arrays. Other objects are empty stand-ins."""
+    unpickler = _Unpickler(file, encoding="latin-1")
+    unpickler.passes_over_others = True
+
+    def plain(value: Any, depth: int) -> Any:
+        value = value.values if isinstance(value, _Array) else value
+        if isinstance(value, dict) and depth:
+            return {key: plain(one, depth - 1) for key, one in value.items()}
+        return (
+            [plain(one, depth - 1) for one in value] if isinstance(value, list) and depth else value
+        )
+
+    return plain(unpickler.load(), 3)
 
 
 def read_lists_of_arrays(path: Path, names: tuple[str, ...]) -> list[list[np.ndarray]]:
@@ -73,11 +101,12 @@ def read_lists_of_arrays(path: Path, names: tuple[str, ...]) -> list[list[np.nda
     found = []
     for name in names:
         entries = content.get(name) if isinstance(content, dict) else None
-        if not isinstance(entries, list | tuple) or not all(
-            isinstance(entry, _Array | np.ndarray) for entry in entries
-        ):
-            raise InputError(f"{path} has no list of arrays under {name!r}. Give another file.")
-        arrays = [entry.values if isinstance(entry, _Array) else entry for entry in entries]
+        listed = entries if isinstance(entries, list | tuple) else [None]
+        arrays = [entry.values if isinstance(entry, _Array) else entry for entry in listed]
+        if not all(isinstance(array, np.ndarray) for array in arrays):
+            raise InputError(
+                f"{path} has no list of arrays of numbers under {name!r}. Give another file."
+            )
         # A pickle can repeat one array any number of times, at two bytes each.
         if sum(np.asarray(array).nbytes for array in arrays) > 8 * path.stat().st_size + 2**20:
             raise InputError(f"{path} declares far more than it holds. Fetch the file again.")

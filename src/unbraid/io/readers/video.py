@@ -108,7 +108,12 @@ def _upright(extents: tuple[int, int], frame: Any) -> tuple[int, int]:
 def _pixels(frame: Any, look: Look) -> np.ndarray:
     width, height = _upright(look.extents(*_upright((frame.width, frame.height), frame)), frame)
     colours = look.colours or (1 if frame.format.name.startswith("gray") else 3)
-    kind = "gray" if colours == 1 else "rgb24"
+    bits = max(part.bits for part in frame.format.components)
+    kind = (("gray", "rgb24"), ("gray16le", "rgb48le"))[bits > 8][colours > 1]
     pixels = frame.to_ndarray(width=width, height=height, format=kind, interpolation="AREA")
+    if bits > 8 and frame.format.name.startswith(("yuv", "p0")):
+        pixels = pixels / np.float32(257)  # a camera's finer shades, on the usual scale
+    elif 8 < bits < 16:
+        pixels = pixels >> (16 - bits)
     swaps, down, across = _orientation(frame)
     return np.atleast_3d(pixels).transpose((2, 1, 0) if swaps else (2, 0, 1))[:, ::down, ::across]

@@ -13,8 +13,9 @@ from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid._limits import check_text
 from unbraid.io.read_options import ReadOptions
-from unbraid.io.readers.delimited import Text, text_sheet
+from unbraid.io.readers.delimited import text_sheet
 from unbraid.io.tables.cells import looks_like_number
+from unbraid.io.tables.lines import Lines
 from unbraid.io.tables.sheet import Sheet, parsing
 
 _TOP_ROWS = 1000
@@ -41,7 +42,9 @@ def read_workbook(path: Path, options: ReadOptions) -> Sheet:
             cells = _cells(book, key, None)
     within_margin = cells.loc[:, (cells != "").any().idxmax() :]
     text = within_margin.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
-    return replace(text_sheet(Text(f"{path}, sheet {key!r}", text), options, "\t"), key=key)
+    return replace(
+        text_sheet(Lines(f"{path}, sheet {key!r}", text.encode()), options, "\t"), key=key
+    )
 
 
 def _cells(book: pd.ExcelFile, name: str, n_rows: int | None) -> pd.DataFrame:

@@ -5,11 +5,16 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from unbraid.io.tables.stamps import looks_like_date
 
-_SHORT_DATE = r"(?<![\d:./-])(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?![\d:])"
+_SHORT_DATE = (
+    r"^(?:[^\d]*[^\d:./-])?(?P<day>\d{1,2}[-/.] ?\d{1,2}[-/.] ?(?:\d{4}|\d\d))(?P<clock>[^\d:].*|)$"
+)
+_CLOCK_FIRST = re.compile(r"^(\d+:[\d:.]+(?: ?[ap]m)?),? +(.+)", re.IGNORECASE)
 _CLOCK = r"(?i)^(\d+ days?,? )?\d+:\d\d(:\d\d)?([.,]\d+)? ?([ap]\.?m\.?)?$"
 _FORMATS = {"dmy": "%d-%m-%y", "mdy": "%m-%d-%y", "ymd": "%y-%m-%d"}
 _DAY = 86_400
@@ -46,30 +51,61 @@ def steps_between(cells: list[str], order: str | None) -> tuple[np.ndarray, bool
     if is_dated:
         times = pd.DataFrame(readings(np.array(cells, dtype=object), order))
     else:
-        times = pd.DataFrame(pd.to_numeric([cell.replace(",", ".") for cell in cells], "coerce"))
+        numbers = pd.to_numeric([cell.replace(",", ".") for cell in cells], "coerce")
+        is_dated = (spelled := spelled_instants(numbers)) is not None
+        times = pd.DataFrame(numbers if spelled is None else instant_seconds(spelled))
     steps = (times - times.ffill().shift()).to_numpy(float)[1:]
     return steps[np.arange(len(steps)), np.nan_to_num(abs(steps), nan=np.inf).argmin(1)], is_dated
 
 
 def instants(cells: np.ndarray, order: str | None) -> dict[str, np.ndarray]:
     """The same for dates, as datetime64."""
-    text = pd.Series(cells, dtype=object)
+    if any(map(_CLOCK_FIRST.match, cells[:_TRIED])):
+        cells = np.array([_CLOCK_FIRST.sub(r"\2 \1", cell) for cell in cells], dtype=object)
     found = next(filter(None, (re.search(_SHORT_DATE, cell) for cell in cells[:_TRIED])), None)
     if found is None:
-        return {"": _parsed_dates(text)}
-    parts = text.str.extract(f"^(.*?){_SHORT_DATE}(.*)")
-    days = parts[1] + "-" + parts[2] + "-" + parts[3]
+        return {"": _parsed_dates(pd.Series(cells, dtype=object))}
+    # Few days recur in many rows, and so do times of day. Each is parsed once.
+    parts = pc.extract_regex(pa.array(cells, pa.string()), _SHORT_DATE)
+    (of_days, days), (of_clocks, clocks) = (
+        pd.factorize(
+            pc.struct_field(parts, name).fill_null("").to_pandas(types_mapper=pd.ArrowDtype)
+        )
+        for name in ("day", "clock")
+    )
+    days = pd.Series(days, dtype=object).str.replace(r"[-/.] ?", "-", regex=True)
+    on_first_day = _parsed_dates("1970-01-01" + pd.Series(clocks, dtype=object))
+    since_midnight = (on_first_day - np.datetime64(0, "D"))[of_clocks]
+    others = np.flatnonzero(parts.is_null())
+    unlike = _parsed_dates(pd.Series(cells[others], dtype=object))
     # Between dots, the middle number is the month wherever it can be.
-    possible = ["dmy"] + ["mdy"] * ("." not in found[0] or int(parts[2].astype(float).max()) > 12)
-    possible += ["ymd"] * (len(found[1]) == len(found[3]) == 2)
+    is_no_month = days.str.match(r"\d+-(1[3-9]|[23]\d)").any()
+    possible = ["dmy"] + ["mdy"] * bool("." not in found["day"] or is_no_month)
+    possible += ["ymd"] * bool(re.fullmatch(r"\d\d\D+\d+\D+\d\d", found["day"]))
 
     def in_order(name: str) -> np.ndarray:
-        short = _parsed(days, _FORMATS[name])
-        dates = short.fillna(_parsed(days, _FORMATS[name].replace("y", "Y")))
-        spelled = parts[0] + dates.to_numpy("M8[D]").astype(str) + parts[4]
-        return _parsed_dates(spelled.where(dates.notna(), "").where(days.notna(), text))
+        short, long = (_parsed(days, _FORMATS[name].replace("y", year)) for year in "yY")
+        whole = short.fillna(long).to_numpy("M8[us]")[of_days] + since_midnight
+        whole[others] = unlike
+        return whole
 
     return {name: in_order(name) for name in ([order] if order else possible)}
+
+
+def spelled_instants(numbers: np.ndarray, is_named: bool = False) -> np.ndarray | None:
+    """If all of these spell dates, as 20240131 does. Months alone must be ``is_named`` as such."""
+    known = numbers[:_TRIED][np.isfinite(numbers[:_TRIED])]
+    first = f"{known[0]:.0f}" if len(known) else ""
+    if len(first) not in range(8 - 2 * is_named, 15, 2) or first[:2] not in ("18", "19", "20"):
+        return None
+    is_known = np.isfinite(numbers)
+    if (np.abs(known := numbers[is_known]) >= 1e14).any() or (known % 1).any():
+        return None
+    spelling, found = "%Y%m%d%H%M%S"[: len(first) - 2], np.full(len(numbers), "NaT", "M8[s]")
+    if _parsed(pd.Series([first]), spelling).isna().any():
+        return None
+    found[is_known] = _parsed(pd.Series(known.astype(np.int64)).astype(str), spelling)
+    return None if np.isnat(found[is_known]).any() else found
 
 
 def instant_seconds(instants: np.ndarray) -> np.ndarray:

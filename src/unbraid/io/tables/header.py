@@ -2,15 +2,16 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, pairwise, tee
+from itertools import islice, pairwise
 from statistics import mode
 from typing import NamedTuple
 
 from unbraid._errors import InputError
 from unbraid._limits import check_channels
 from unbraid.io.tables.cells import is_numeric, is_value, is_word
+from unbraid.io.tables.names import are_names, joined_names
 from unbraid.io.tables.stamps import MISSING, looks_like_date
 
 # A comma comes after those that are found beside decimal commas, and a space after all.
@@ -40,21 +41,24 @@ class Layout(NamedTuple):
 
 
 def split_rows(
-    label: str, lines: Iterable[str], delimiter: str, with_empty: bool = False
+    label: str, lines: Iterable[str], delimiter: str, with_empty: bool = False, first: int = 1
 ) -> Iterator[Row]:
-    """Row by row, and so they may differ in width."""
+    """Of the few lines that may differ in width from the table. ``first`` numbers the first."""
 
     def prepared(line: str) -> str:
         # In a comment, a lone quotation mark would swallow the lines after it.
         line = line.replace('"', "") if line.startswith("#") else line
         return (" ".join(line.split()) if delimiter == " " else line) + "\n"
 
-    reader, line = csv.reader(map(prepared, lines), delimiter=delimiter, skipinitialspace=True), 1
+    reader, line = (
+        csv.reader(map(prepared, lines), delimiter=delimiter, skipinitialspace=True),
+        first,
+    )
     try:
         for cells in reader:
             if any(cells := [cell.strip(" \t\r\n\xa0\x1a") for cell in cells]) or with_empty:
                 yield Row(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + first
     except csv.Error as error:
         raise _BadQuotes(
             f"{label}, line {line}: {error}. Look for an unclosed quotation mark, or a line past "
@@ -81,19 +85,20 @@ def commented_names(cells: Sequence[str]) -> list[str]:
     return words[1:] if words[:1] == ["FIELDS"] else names
 
 
-def find_layout(
-    label: str, every_line: Callable[[], Iterator[str]], delimiter: str | None
-) -> Layout:
-    *tries, lines = tee(every_line(), len(DELIMITERS) + 1)
-    fitting = (one for one, own in zip(DELIMITERS, tries, strict=True) if _fits(label, own, one))
-    delimiter = delimiter or next(fitting, ",")
+def delimiter_of(label: str, lines: Iterable[str]) -> str:
+    return next((one for one in DELIMITERS if _fits(label, lines, one)), ",")
+
+
+def find_layout(label: str, lines: Iterable[str], delimiter: str | None) -> Layout:
+    """``lines`` can be gone through several times."""
+    delimiter = delimiter or delimiter_of(label, lines)
     top, body, labelled = _top(split_rows(label, lines, delimiter))
     if not body:
         raise InputError(f"{label} has no rows. It should have a row for each time step.")
     width = mode(len(row.cells) for row in reversed(body))
     check_channels(label, width)
     full = [row for row in body if len(row.cells) == width]
-    start, header = _start_and_header(label, body, full)
+    start, header = _start_and_header(label, body, full, _like_titles(lines, body, delimiter))
     above = [row for row in body if row.line < start]
     comments = [row for row in top if row.line < start and is_comment(row.cells, labelled)]
     # Below a header behind #, a line in brackets holds the units.
@@ -105,7 +110,10 @@ def find_layout(
             f"data nor a header for the {width} columns below. Name each column, or put # before "
             "the line."
         )
-    skipped = [str(row.line) for row in above if header is None or row.line != header.line]
+    used = {header.line} if header else set()
+    if header and (joined := joined_names(header.cells, [row.cells for row in above], width)):
+        header, used = Row(header.line, joined[0]), {above[at].line for at in joined[1]}
+    skipped = [str(row.line) for row in above if row.line not in used]
     notes = [f"{label}: skipped line {', '.join(skipped)} above the data."] if skipped else []
     if header and any(map(is_value, header.cells)):
         notes.append(f"{label}: line {header.line} has numbers, but is taken as the header.")
@@ -131,7 +139,7 @@ def _top(rows: Iterator[Row]) -> tuple[list[Row], list[Row], bool]:
     return top, [row for row in top if not is_comment(row.cells, labelled)], labelled
 
 
-def _fits(label: str, lines: Iterator[str], delimiter: str) -> bool:
+def _fits(label: str, lines: Iterable[str], delimiter: str) -> bool:
     """Whether it cuts most rows into the same number of cells, a number among them."""
     with suppress(_BadQuotes):
         rows = [row.cells for row in _top(split_rows(label, lines, delimiter))[1]]
@@ -141,7 +149,22 @@ def _fits(label: str, lines: Iterator[str], delimiter: str) -> bool:
     return False
 
 
-def _start_and_header(label: str, body: list[Row], full: list[Row]) -> tuple[int, Row | None]:
+def _like_titles(lines: Iterable[str], body: list[Row], delimiter: str) -> set[int]:
+    """The lines that are written as prose is, and unlike the table: with a space after the
+    delimiter, or with a blank line below."""
+    texts = [*islice(lines, body[-1].line + 1), ""]
+
+    def habits(row: Row) -> set[str]:
+        is_spaced, is_apart = f"{delimiter} " in texts[row.line - 1], not texts[row.line].strip()
+        return {name for name, has in (("spaced", is_spaced), ("apart", is_apart)) if has}
+
+    usual = habits(body[max(0, len(body) - 2)])
+    return {row.line for row in body if habits(row) - usual}
+
+
+def _start_and_header(
+    label: str, body: list[Row], full: list[Row], titles: set[int]
+) -> tuple[int, Row | None]:
     """Titles, settings, a header and units may come before the first line of data."""
     columns = list(zip(*(row.cells for row in full[len(full) // 2 :]), strict=True))
     places = [at for at, cells in enumerate(columns) if any(cells) and _holds_readings(cells)]
@@ -158,6 +181,9 @@ def _start_and_header(label: str, body: list[Row], full: list[Row]) -> tuple[int
     ends_empty = not any(columns[-1])
     headers = [one for row in above if (one := _as_header(row, len(columns), ends_empty))]
     headers = [one for one in headers if one is headers[0] or not has_values(readings(one))]
+    titles |= {row.line for row in above if len(row.cells) < len(columns) - ends_empty}
+    if any(one.line not in titles and are_names(one.cells) for one in headers[1:]):
+        headers = [one for one in headers if one.line not in titles]
     # Names differ from each other more than units do, and settings mix words with numbers.
     header = max(headers, key=_merit, default=None)
     if (

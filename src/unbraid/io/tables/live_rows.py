@@ -14,6 +14,7 @@ from unbraid._checks import quoted
 from unbraid._errors import InputError, warn
 from unbraid.io.following import Lines
 from unbraid.io.read_options import NO_TIME, ReadOptions
+from unbraid.io.tables import angles
 from unbraid.io.tables import cells as text
 from unbraid.io.tables.header import DELIMITERS, commented_names, has_values, is_comment, split_rows
 from unbraid.io.tables.stamps import MISSING, is_counter_name, is_time_name, looks_like_date
@@ -42,12 +43,17 @@ class LiveRows:
         self._layout: Layout | None = None
         self.time: str | None = None  # the name of its column, which the first row settles
         self._has_begun, self._above = False, ""
+        self._limits = set[str]()  # the comments in which PLUMED declares columns periodic
+        # Each channel that may be the cosine or sine of a column, with that column's name.
+        self._angles = {one: one[4:] for one in options.channels or () if one[:4] in angles.PARTS}
 
     def rows(self, lines: Lines) -> Iterator[Rows]:
         """Of the next lines; in several parts, if a new header comes among them."""
         kept: list[tuple[int, list[str]]] = []
         for number, line in enumerate(lines.texts, lines.first):
-            if header := self._as_header(line):
+            if line.startswith("#!") and angles.LIMIT.match(line):
+                self._limits.add(line)
+            elif header := self._as_header(line):
                 yield from self._parsed(kept)
                 self._layout, kept = header, []
             elif cells := self._cells(number, line):
@@ -63,7 +69,7 @@ class LiveRows:
 
     def _as_header(self, line: str) -> Layout | None:
         wanted = self._options.channels or ()
-        if not any(name in line for name in wanted):
+        if not any(self._angles.get(name, name) in line for name in wanted):
             return None
 
         def layout(delimiter: str) -> Layout:
@@ -73,7 +79,11 @@ class LiveRows:
                 commented_names(names) if is_commented or names[0] + delimiter == "# " else names
             )
             places = {name: at for at, name in enumerate(names)}
-            return Layout(delimiter, names, [places.get(name) for name in wanted])
+            return Layout(
+                delimiter,
+                names,
+                [places.get(x, places.get(self._angles.get(x, x))) for x in wanted],
+            )
 
         best = min(map(layout, DELIMITERS), key=lambda one: one.channels.count(None))
         n_found = len(wanted) - best.channels.count(None)
@@ -138,6 +148,14 @@ class LiveRows:
             if is_good[row] and text.is_word(cell) and not looks_like_date(cell):
                 is_good[row] = False
                 self._skip(number, f"{cell[:40]!r} in {self.time!r} is no time")
+        for at, name in enumerate(self._options.channels or () if self._angles else ()):
+            if (
+                layout.channels[at] is not None
+                and name not in layout.names
+                and self._angles.get(name) in layout.names
+            ):
+                turn = angles.periods_in(self._label, [*self._limits]).get(name[4:], np.nan)
+                values[:, at] = angles.PARTS[name[:4]](2 * np.pi / turn * values[:, at])
         good = [one for one, is_kept in zip(kept, is_good, strict=True) if is_kept]
         stamps = {
             name: [row[layout.names.index(name)] if name in layout.names else "" for _, row in good]

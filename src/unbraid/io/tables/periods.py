@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbraid.data.clocks import unrounded
 from unbraid.data.durations import SECONDS_IN, unit_in_name
 from unbraid.io.tables import dates
 from unbraid.io.tables.sheet import Column, Sheet
@@ -54,4 +55,5 @@ def seconds_of(timeline: Timeline, period: float | None) -> np.ndarray | None:
         return None
     # A jittering or rounded clock has a median step that is not quite the period.
     unit = period / timeline.step
-    return column.values * next((x for x in SECONDS_IN.values() if 0.99 < unit / x < 1.01), unit)
+    unit = next((one for one in SECONDS_IN.values() if 0.99 < unit / one < 1.01), unit)
+    return unit * (unrounded(column.values) if column.values.dtype == np.float32 else column.values)

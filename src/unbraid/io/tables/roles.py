@@ -101,7 +101,8 @@ def assign_roles(
     if not channels and sheet.frames is None:
         raise InputError(
             f"{sheet.label} has no column of numbers to use besides time, only {quoted(columns)}. "
-            "Channels go in columns, and time steps in rows; --columns names them outright."
+            "Channels go in columns, and time steps in rows, or else add --transpose. --columns "
+            "names them outright."
         )
     if options.channels and sheet.named:
         _check_has_enough(sheet, options, list(channels))
@@ -121,7 +122,7 @@ def _timing(
         for at, column in enumerate(sheet.columns)
         if column.is_index or tells_time(column) or is_row_name(column.name, at == 0)
     }
-    is_array = sheet.matrix is not None
+    is_array = sheet.is_array
     if sheet.rate or (is_array and options.scoring):
         return declared
     others = [column for column in sheet.columns if apart.get(column.name) != "--group"]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from unbraid._checks import as_real_array
+from unbraid._checks import as_real_array, row_chunks
 from unbraid._errors import InputError
 from unbraid._frames import check_frames_shape, colours_first
 from unbraid._limits import check_channels
+from unbraid.data.spool import stacked
 from unbraid.io.framing import Previews
 
 
@@ -25,6 +26,7 @@ class Column:
     is_cyclic: bool = False  # a part of a date or a counter that wraps, which is no clock by itself
     unit: str = ""
     place: tuple[float, ...] | None = None  # of an electrode, in MNE's coordinates of the head
+    turn: float | None = None  # its period, if the file declares it an angle
     unfit: str | None = None  # why the file says that it is no channel to use
 
     @property
@@ -49,7 +51,7 @@ class Sheet:
     label: str  # in messages
     columns: list[Column]
     named: bool  # False if the columns are merely numbered
-    matrix: np.ndarray | None = None  # what the first columns are views of
+    matrix: np.ndarray | None = None  # what some of the columns, in their order, are views of
     line_of: Callable[[int], int] | None = None  # a row's line in a text file
     lengths: list[int] | None = None
     key: str | None = None  # of the array or worksheet within the file
@@ -63,6 +65,30 @@ class Sheet:
     marks_missing: bool = False  # the format marks missing values, which then need no --missing
     omits_silent: bool = False  # it counts spikes, and a unit that never fired has no column
     also_numbered: bool = False  # the flags may give the columns' places for their names
+
+    @property
+    def is_array(self) -> bool:
+        return self.matrix is not None and self.line_of is None
+
+    def in_matrix(self) -> list[Column]:
+        matrix = np.empty(0) if self.matrix is None else self.matrix
+        return [one for one in self.columns if np.may_share_memory(one.values, matrix)]
+
+    def only(self, is_kept: np.ndarray) -> "Sheet":
+        """Of an array, these rows, with a break wherever some are left out."""
+        assert self.matrix is not None
+        matrix = stacked(
+            self.matrix[rows][is_kept[rows]] for rows in row_chunks(*self.matrix.shape)
+        )
+        views = dict(zip((one.name for one in self.in_matrix()), matrix.T, strict=True))
+        columns = [
+            replace(one, values=views[one.name]) if one.name in views else one.part(is_kept)
+            for one in self.columns
+        ]
+        lengths = self.lengths or [len(is_kept)]
+        parts = np.repeat(np.arange(len(lengths)), lengths) + np.cumsum(~is_kept)
+        lengths = np.unique(parts[is_kept], return_counts=True)[1].tolist()
+        return replace(self, columns=columns, matrix=matrix, lengths=lengths)
 
     def part(self, rows: slice) -> "Sheet":
         """For looking at time and groups, so without ``lengths``."""
@@ -92,6 +118,14 @@ def check_table_shape(label: str, shape: Sequence[int]) -> None:
             "an array with a row for each time step."
         )
     check_channels(label, shape[1] if len(shape) == 2 else 1)
+
+
+def transposed(label: str, array: np.ndarray) -> np.ndarray:
+    if array.ndim != 2:
+        raise InputError(
+            f"{label} has shape {array.shape}, and --transpose is for two axes. Leave it out."
+        )
+    return array.T
 
 
 def array_sheet(label: str, array: np.ndarray, names: Sequence[str] | None = None) -> Sheet:

@@ -43,7 +43,7 @@ def looks_like_date(cell: str) -> bool:
 
 def tells_time(column: Column) -> bool:
     """By its name or its type, as against a column that merely counts."""
-    if column.values.dtype.kind == "M" or is_time_name(column.name):
+    if column.values.dtype.kind == "M" or is_time_name(column.name) or " since " in column.unit:
         return True
     sample = column.values[:_SAMPLE_ROWS]
     return not column.is_numeric and sum(map(looks_like_date, sample)) > len(sample) / 2

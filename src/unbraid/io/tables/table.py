@@ -12,6 +12,7 @@ from unbraid.data.mne_objects import MARKED_BAD
 from unbraid.io.framing import Previews
 from unbraid.io.read_options import NO_TIME, ReadOptions
 from unbraid.io.tables import dates, long_timeline
+from unbraid.io.tables.angles import on_a_circle, wanted_parts
 from unbraid.io.tables.long_tables import check_not_long
 from unbraid.io.tables.periods import Period, period_of
 from unbraid.io.tables.roles import Roles, assign_roles, colour_columns, flagged_columns
@@ -70,6 +71,9 @@ def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
         options = replace(options, missing="impute")
     if any(is_bad):
         sheet = _with_bad_channels_missing(sheet, is_bad)
+    sheet = replace(
+        sheet, columns=sheet.columns + wanted_parts(sheet.columns, options.channels or ())
+    )
     flagged, notes = flagged_columns(sheet, options), [*sheet.notes]
     is_long = sheet.line_of is None and len(sheet.columns[0].values) > long_timeline.ROWS_AT_ONCE
     top = sheet.part(slice(0, long_timeline.ROWS_AT_ONCE)) if is_long else sheet
@@ -77,6 +81,11 @@ def make_table(path: Path, sheet: Sheet, options: ReadOptions) -> Table:
     roles = assign_roles(sheet, options, flagged, timeline.order)
     check_no_totals(sheet, roles)
     check_not_long(sheet, roles, options)
+    if not (options.channels or options.scoring) and (
+        angles := [one.name for one in roles.channels if one.turn]
+    ):
+        notes.append(f"{sheet.label}: periodic, and so taken as cosine and sine: {quoted(angles)}.")
+        roles = replace(roles, channels=[x for one in roles.channels for x in on_a_circle(one)])
     if sheet.frames is None:
         values, n_missing = channel_values(sheet, roles.channels, options, notes)
     elif options.scoring:

@@ -1,18 +1,19 @@
 """From the cells of a text table to columns of numbers or of text."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from unbraid._errors import InputError
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables import cells as text
 from unbraid.io.tables.header import Layout
+from unbraid.io.tables.rows import Rows
 from unbraid.io.tables.sheet import Column, Sheet, numbered
 from unbraid.io.tables.stamps import MISSING, may_be_stamp
+
+_LOOKED_AT = 2**14  # rows
 
 
 class TextColumns:
@@ -30,30 +31,35 @@ class TextColumns:
             for at, (name, cells) in enumerate(zip(self.names, self.top, strict=True))
             if name in wanted or may_be_stamp(name, at == 0, self._numbers(pa.array(cells))[1])
         }
-        self.plain = {
-            at for at, cells in enumerate(self.top) if text.is_numeric(cells)
-        } - self.spelled
+        numeric = (at for at, cells in enumerate(self.top) if text.is_numeric(cells))
+        self.plain = [at for at in numeric if at not in self.spelled]
 
-    def sheet(self, cells: pd.DataFrame, line_of: Callable[[int], int]) -> Sheet:
-        self.line_of, named = line_of, self.layout.header is not None
-        columns = [self._column(at, cells[at]) for at in cells]
+    def sheet(self, rows: Rows) -> Sheet:
+        self.line_of, named = rows.numbers.item, self.layout.header is not None
+        others = sorted(set(range(self.layout.width)) - set(self.plain))
+        matrix, cells, odd = rows.cells(self.plain, others, self.decimal)
+        # These have a cell that only its spelling explains.
+        sample = matrix[:: 1 + len(matrix) // _LOOKED_AT].T.copy()
+        odd |= {
+            at for at, one in zip(self.plain, sample, strict=True) if text.may_hide_thousands(one)
+        }
+        if doubtful := sorted(odd):
+            cells |= rows.cells([], doubtful, self.decimal)[1]
+        plain = dict(zip(self.plain, matrix.T, strict=True))
+        columns = [
+            self._column(at, text.trimmed(cells[at])) if at in cells else Column(name, plain[at])
+            for at, name in enumerate(self.names)
+        ]
         # A delimiter at the end of each line makes a column with neither name nor content.
         kept = [
             c
             for c in columns
             if (named and c.name) or not c.is_numeric or c.fault or np.isfinite(c.values).any()
         ]
-        return Sheet(self.label, kept, named, line_of=line_of, notes=self.layout.notes)
+        return Sheet(self.label, kept, named, matrix, self.line_of, notes=self.layout.notes)
 
-    def _column(self, at: int, given: pd.Series) -> Column:
-        if given.dtype == float:
-            return Column(self.names[at], given.to_numpy())
-        name, cells = self.names[at], text.trimmed(text.as_arrow(given))
-        if self.layout.delimiter in cells[-1].as_py().partition("\n")[2]:
-            raise InputError(
-                f"{self.label}, line {self.line_of(len(cells) - 1)}: a quotation mark is never "
-                "closed, and takes in the lines below. Close it or remove it."
-            )
+    def _column(self, at: int, cells: pa.ChunkedArray) -> Column:
+        name = self.names[at]
         if not text.is_numeric(
             cells.take(np.linspace(0, len(cells) - 1, 200, dtype=int)).to_pylist()
         ):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbraid._errors import InputError
-from unbraid.data.clocks import jumps_in, rounding_skips
+from unbraid.data.clocks import jumps_in, rounding_skips, unrounded
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.tables import dates
 from unbraid.io.tables.calendar import calendar_parts, joined_date
@@ -154,6 +154,12 @@ def _steps(timeline: Timeline, times: np.ndarray) -> np.ndarray:
 def _with_dates_joined(columns: list[Column]) -> list[Column]:
     """A column of days and one of clock times are one time."""
     texts = [column for column in columns if column.values.dtype == object]
+    if any(dates.is_clock(column.values) for column in texts):
+        texts = [
+            one if one.values.dtype == object else Column(one.name, _as_text(one.values))
+            for one in columns
+            if not one.is_numeric
+        ]
     for one, other in pairwise(texts):
         day, clock = (other, one) if dates.is_clock(one.values) else (one, other)
         if dates.is_clock(clock.values) and not dates.is_clock(day.values):
@@ -162,6 +168,10 @@ def _with_dates_joined(columns: list[Column]) -> list[Column]:
                 joined = (days + " " + clock.values).str.strip().to_numpy(object)
                 return [Column(clock.name, joined), *columns]
     return columns
+
+
+def _as_text(instants: np.ndarray) -> np.ndarray:
+    return np.datetime_as_string(instants, "auto").astype(object)
 
 
 def _times(
@@ -207,14 +217,8 @@ def _times(
 
 
 def _counted_time(values: np.ndarray) -> np.ndarray:
-    """Numbers as they are, unless they spell dates, as 20240131 does."""
-    digits = len(str(int(values[0]))) if np.isfinite(values[0]) else 0
-    spelling = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(digits)
-    if spelling and str(values[0])[:2] in ("19", "20") and (np.abs(values) < 1e14).all():
-        text = pd.Series(values.astype(np.int64).astype(str))
-        instants = pd.to_datetime(text, format=spelling, errors="coerce")
-        if instants.notna().all() and not (values % 1).any():
-            return dates.instant_seconds(instants.to_numpy())
+    if values.dtype == np.float32:
+        return unrounded(values)
     # Nanoseconds since 1970 have more digits than a float.
     return (values - values.min() if values.dtype.kind in "iu" else values).astype(np.float64)
 

@@ -18,7 +18,7 @@ _LAST_ROWS, _FEWEST_SUMMED = 8, 8
 
 
 def check_no_totals(sheet: Sheet, roles: Roles) -> None:
-    if sheet.frames is not None or sheet.typed or sheet.matrix is not None:
+    if sheet.frames is not None or sheet.typed or sheet.is_array:
         return
     for column in roles.stamps:
         ends = [str(cell) for cell in column.shown[[0, -1]]]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import cast
 
 import numpy as np
 
@@ -37,10 +38,9 @@ def channel_values(
 
 
 def _values(sheet: Sheet, channels: list[Column], options: ReadOptions) -> np.ndarray:
-    if sheet.matrix is not None:
-        own = sheet.columns[: sheet.matrix.shape[1]]
-        if [column.name for column in channels] == [column.name for column in own]:
-            return sheet.matrix  # which may be mapped from the file
+    is_whole = sheet.matrix is not None and sheet.matrix.shape[1] == len(channels)
+    if is_whole and [one.name for one in channels] == [one.name for one in sheet.in_matrix()]:
+        return cast(np.ndarray, sheet.matrix)  # which may be mapped from the file
     check_numbers(sheet, channels, options)
     columns = [c.values if c.is_numeric else _classes(c.values) for c in channels]
     shape, dtype = (len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns})

@@ -5,6 +5,7 @@ units are plain attributes, which the format's schema fixes.
 """
 
 import posixpath
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +22,8 @@ from unbraid.data.spool import stacked
 from unbraid.io.extras import extra
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers import hdf5
-from unbraid.io.readers.lab.spikes import spike_sheet
+from unbraid.io.readers.lab.spikes import is_noise, overlap, spike_sheet, without_noise
+from unbraid.io.readers.lab.suite2p import unpadded_length
 from unbraid.io.tables.sheet import Sheet, array_sheet, as_text, parsing, time_column
 
 _LISTED = 30
@@ -43,10 +45,17 @@ def read_nwb(path: Path, options: ReadOptions) -> Sheet:
             return replace(_units(path, file, key, options), key=key)
         if options.bin is not None:
             raise InputError(f"--bin is for spikes, and {path} has none there. {_listing(held)}")
-        sheet = hdf5.read_arrays(path, file, replace(options, key=key))
+        is_turned = options.transpose or _is_transposed(nodes, (key or "").removesuffix("/data"))
+        sheet = hdf5.read_arrays(path, file, replace(options, key=key, transpose=is_turned))
         series = posixpath.dirname(sheet.key or "")
         is_series = sheet.matrix is not None and sheet.key == f"{series}/data"
-        return _as_series(path, sheet, file[series], options) if is_series else sheet
+        if not is_series:
+            return sheet
+        sheet = _curated(path, _as_series(path, sheet, file[series]), nodes, series, is_turned)
+        sheet.notes.extend(
+            [f"{sheet.label} has its time across the columns, and is transposed."] * is_turned
+        )
+        return _without_invalid_times(sheet, _invalid_times(nodes, file[series]))
 
 
 def contents_of(path: Path) -> dict[str, Held]:
@@ -114,10 +123,87 @@ def _units(path: Path, file: Any, key: str, options: ReadOptions) -> Sheet:
 
     names = [str(one) for one in units.id.data[:]]
     observed = units["obs_intervals"][:] if "obs_intervals" in units.colnames else []
-    return spike_sheet(Spikes(f"{path}, {key!r}", names, parts), options, [], list(observed))
+    nodes, label = dict(hdf5.walk(file)), f"{path}, {key!r}"
+    labels = [units[name][:] for name in ("quality", "group", "KSLabel") if name in units.colnames]
+    noise = {
+        name
+        for own in labels[:1]
+        for name, one in zip(names, own, strict=True)
+        if is_noise(as_text(one))
+    }
+    spikes, notes = without_noise(Spikes(label, names, parts), noise)
+    observed = [one for name, one in zip(names, observed, strict=False) if name not in noise]
+    return spike_sheet(spikes, options, notes, observed, _invalid_times(nodes, None))
 
 
-def _as_series(path: Path, sheet: Sheet, series: Any, options: ReadOptions) -> Sheet:
+def _is_transposed(nodes: dict[str, Any], series: str) -> bool:
+    """NWB asks for (time, channels). The other lengths in a series show which it has."""
+    shape: tuple[int, ...] = getattr(nodes.get(f"{series}/data"), "shape", ())
+    fitting = {"timestamps": shape[::-1], "rois": shape, "electrodes": shape}
+    lengths = {
+        part: nodes[f"{series}/{part}"].shape for part in fitting if f"{series}/{part}" in nodes
+    }
+    is_table = len(shape) == 2 and shape[0] != shape[1]
+    return (
+        is_table
+        and bool(lengths)
+        and all(one == fitting[part][:1] for part, one in lengths.items())
+    )
+
+
+def _invalid_times(nodes: dict[str, Any], series: Any) -> np.ndarray:
+    """(intervals, 2). One that names some series holds for those alone."""
+    if (table := nodes.get("intervals/invalid_times")) is None:
+        return np.empty((0, 2))
+    found = np.c_[table["start_time"][()], table["stop_time"][()]]
+    if "timeseries_index" not in table:
+        return found
+    each = np.split(table["timeseries"]["timeseries"], table["timeseries_index"][:-1].astype(int))
+    return found[[not len(own) or any(table.file[one] == series for one in own) for own in each]]
+
+
+def _without_invalid_times(sheet: Sheet, invalid: np.ndarray) -> Sheet:
+    clocks = [
+        one.values for one in sheet.columns if one.name in ("time", "timestamps") and one.beside
+    ]
+    if not clocks or (is_valid := ~overlap(clocks[0], 0, invalid)).all():
+        return sheet
+    if not is_valid.any():
+        raise InputError(
+            f"{sheet.label} lies wholly in the file's invalid times. Give another series."
+        )
+    sheet.notes.append(
+        f"{sheet.label}: left out {(~is_valid).sum():,} rows in the file's invalid times."
+    )
+    return sheet.only(is_valid)
+
+
+def _curated(path: Path, sheet: Sheet, nodes: dict[str, Any], name: str, is_turned: bool) -> Sheet:
+    """Without the regions that suite2p has rejected, and the zeros with which it pads a plane."""
+    regions = nodes.get(f"{name}/rois")
+    if regions is None or "table" not in regions.attrs or sheet.matrix is None:
+        return sheet
+    table = regions.file[regions.attrs["table"]]
+    own = [table[one] for one in ("iscell", "Accepted", "accepted") if one in table]
+    if not own or regions.shape != sheet.matrix.shape[1:]:
+        return sheet
+    accepted = hdf5.load(path, own[0]).reshape(len(own[0]), -1)[hdf5.load(path, regions), 0]
+    marked = (
+        replace(one, unfit=None if is_cell else "rejected")
+        for one, is_cell in zip(sheet.columns, accepted, strict=False)
+    )
+    sheet = replace(sheet, columns=[*marked, *sheet.columns[len(accepted) :]])
+    raw = nodes.get(re.sub(r"[^/]+(/[^/]+)$", r"Fluorescence\1/data", name))
+    if "iscell" not in table or raw is None or raw.shape != nodes[f"{name}/data"].shape:
+        return sheet
+    length, count = (
+        unpadded_length(hdf5.load(path, raw) if is_turned else hdf5.load(path, raw).T),
+        len(sheet.columns[0].values),
+    )
+    return sheet if length == count else sheet.only(np.arange(count) < length)
+
+
+def _as_series(path: Path, sheet: Sheet, series: Any) -> Sheet:
     """In its own unit, with its time and the names of its electrodes, regions or coordinates."""
     parts, facts, values = dict(hdf5.walk(series)), series["data"].attrs, sheet.matrix
     assert values is not None

@@ -1,13 +1,15 @@
 """Reading the tracks of DeepLabCut and SLEAP: a channel for each body part and coordinate."""
 
 import io
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -15,36 +17,52 @@ from unbraid._errors import InputError
 from unbraid._limits import check_declared
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers import hdf5
-from unbraid.io.readers.delimited import EXACTLY, Text, text_sheet
-from unbraid.io.readers.pickled_literals import literals
+from unbraid.io.readers.delimited import text_sheet
+from unbraid.io.readers.pickles import plain_content
 from unbraid.io.tables.header import split_rows
+from unbraid.io.tables.lines import Lines
+from unbraid.io.tables.rows import EXACTLY
 from unbraid.io.tables.sheet import Column, Sheet, as_text, parsing
 
 # Below these a detection is poor: the programs' own defaults.
 CONFIDENCE = {"DeepLabCut": 0.6, "SLEAP": 0.2}
 _SCORES = ("likelihood", "score")
-_SLEAP_HEADER = "track,frame_idx,instance.score"
+_AXES = ["track", "xy", "node", "frame"]
 _FEWEST_SEEN = 0.2  # of the frames, that must show a part for it to be kept
 
 
-def pose_header(table: Text) -> list[str]:
-    """The lines of the header that DeepLabCut or SLEAP has written, if it has one."""
-    head = list(islice(table.lines(), 20))
+def read_sleap_table(path: Path, options: ReadOptions) -> Sheet:
+    content = Lines.of_file(path, options.encoding).content
+    delimiter = max(",;\t", key=content.partition(b"\n")[0].decode().count)
+    with parsing(path, "SLEAP table"):
+        decimal = options.decimal or ("," if delimiter == ";" and b"," in content else ".")
+        rows = pd.read_csv(io.BytesIO(content), sep=delimiter, decimal=decimal, **EXACTLY)
+        rows = rows.fillna({"track": ""})
+        is_unclear = rows.duplicated(["frame_idx", "track"], keep=False)
+        if is_unclear.mean() > 0.5:
+            raise InputError(
+                f"{path} has several animals in most frames, and no tracks to tell them apart. "
+                "Run SLEAP's tracking, and export it again."
+            )
+        frames = np.unique(rows["frame_idx"])
+        wide = (
+            rows[~is_unclear]
+            .drop(columns="instance.score")
+            .pivot(index="frame_idx", columns="track")
+        )
+        values = wide.reindex(frames).to_numpy(float)
+    titles = [(str(track), *name.rsplit(".", 1)) for name, track in wide.columns]
+    sheet = _tracks(str(path), "SLEAP", titles, values, frames, options)
+    if count := rows["frame_idx"][is_unclear].nunique():
+        sheet.notes.append(f"{path}: an animal is missing in {count} frames that show it twice.")
+    return sheet
+
+
+def read_deeplabcut_table(path: Path, options: ReadOptions) -> Sheet:
+    table, label = Lines.of_file(path, options.encoding), str(path)
+    head = list(islice(table, 40))
     firsts = [re.split(r"[,;\t]", line)[0].strip('" ').lower() for line in head]
-    if "scorer" in firsts and "coords" in firsts:
-        return head[firsts.index("scorer") : firsts.index("coords") + 1]
-    return [line for line in head[:1] if line.startswith(_SLEAP_HEADER)]
-
-
-def read_pose_table(table: Text, head: Sequence[str], options: ReadOptions) -> Sheet:
-    label = table.label
-    if head[0].startswith(_SLEAP_HEADER):
-        with parsing(Path(label), "SLEAP table"):
-            rows = pd.read_csv(io.StringIO("\n".join(table.lines())), **EXACTLY)
-            rows = rows.fillna({"track": ""}).drop(columns="instance.score")
-            wide = rows.pivot(index="frame_idx", columns="track").astype(float)
-        titles = [(str(track), *name.rsplit(".", 1)) for name, track in wide.columns]
-        return _tracks(label, "SLEAP", titles, wide.to_numpy(), wide.index.to_numpy(), options)
+    head = head[firsts.index("scorer") : firsts.index("coords") + 1]
     delimiter = max(",;\t", key=head[0].count)
     levels = [row.cells for row in split_rows(label, head, delimiter)]
     titles = [(*one[:-1], one[-1].lower()) for one in zip(*levels, strict=False) if any(one)][1:]
@@ -61,47 +79,67 @@ def read_pose_table(table: Text, head: Sequence[str], options: ReadOptions) -> S
     return _tracks(label, "DeepLabCut", titles, np.array(values).T, frames.astype(int), options)
 
 
-def read_pose_arrays(path: Path, file: Any, options: ReadOptions) -> Sheet | None:
-    """None for an HDF5 file of another kind, and if --key asks for one of its arrays as it is."""
-    nodes = dict(hdf5.walk(file))
-    if {"tracks", "node_names"} <= nodes.keys() and options.key is None:
-        return _sleap(path, nodes, options)
-    for name, node in nodes.items():
-        if "pandas_type" in node.attrs and options.key in (None, name, f"/{name}"):
-            parts = dict(hdf5.walk(node))
-            titles = _titles(path, parts)
-            if titles and all(len(one) > 2 and one[-1] in (*"xyz", *_SCORES) for one in titles):
-                if "table" in parts:
-                    records = hdf5.load(path, parts["table"])
-                    frames, values = records["index"], records["values_block_0"]
-                else:
-                    frames, values = (hdf5.load(path, parts[n]) for n in ("axis1", "block0_values"))
-                return _tracks(str(path), "DeepLabCut", titles, values, frames, options)
-    return None
+def read_pose_arrays(path: Path, options: ReadOptions) -> Sheet:
+    """Another DataFrame, and an array that --key asks for, are read as they are."""
+    with parsing(path, "HDF5"), h5py.File(path, "r") as file:
+        nodes = dict(hdf5.walk(file))
+        if {"tracks", "node_names"} <= nodes.keys() and options.key is None:
+            return _sleap(path, nodes, options)
+        for name, node in nodes.items():
+            if "pandas_type" in node.attrs and options.key in (None, name, f"/{name}"):
+                titles, blocks, frames = _data_frame(path, dict(hdf5.walk(node)))
+                if titles and all(len(one) > 2 and one[-1] in (*"xyz", *_SCORES) for one in titles):
+                    if frames.dtype.kind not in "iu":
+                        raise InputError(
+                            f"{path} holds labels of single images, which are not in the order of "
+                            "time. Give the tracks of a video."
+                        )
+                    return _tracks(
+                        str(path), "DeepLabCut", titles, np.hstack(blocks), frames, options
+                    )
+        return hdf5.read_arrays(path, file, options)
 
 
-def _titles(path: Path, parts: dict[str, Any]) -> list[tuple[str, ...]]:
-    """The columns of a DataFrame, in pandas's layouts "table" and "fixed"."""
-    if "table" in parts and "values_block_0_kind" in parts["table"].attrs:
-        pickled = bytes(parts["table"].attrs["values_block_0_kind"])
-        runs = groupby(literals(pickled), lambda one: isinstance(one, str))
-        return [tuple(map(str, run)) for is_text, run in runs if is_text]
-    levels: list[list[str]] = []
-    while f"block0_items_level{len(levels)}" in parts:
-        texts, places = (
-            hdf5.load(path, parts[f"block0_items_{kind}{len(levels)}"])
-            for kind in ("level", "label")
-        )
-        levels.append([as_text(text) for text in texts[places]])
-    return list(zip(*levels, strict=True))
+def _data_frame(
+    path: Path, parts: dict[str, Any]
+) -> tuple[list[tuple[str, ...]], list[np.ndarray], np.ndarray]:
+    """Its columns, a block of values for each type, and its index; in pandas's layouts "table" and
+    "fixed". Only one whose columns have several levels has any."""
+    titles, blocks = [], []
+    if "table" in parts:
+        records, facts = hdf5.load(path, parts["table"]), parts["table"].attrs
+        for name in (one for one in records.dtype.names or () if one.startswith("values_block_")):
+            listed = plain_content(io.BytesIO(bytes(facts[f"{name}_kind"])))
+            titles += [tuple(map(str, one)) if isinstance(one, tuple) else () for one in listed]
+            blocks.append(records[name])
+        return titles, blocks, records["index"]
+    while f"{(block := f'block{len(blocks)}')}_items_level0" in parts:
+        levels: list[list[str]] = []
+        while f"{block}_items_level{len(levels)}" in parts:
+            texts, places = (
+                hdf5.load(path, parts[f"{block}_items_{kind}{len(levels)}"])
+                for kind in ("level", "label")
+            )
+            levels.append([as_text(text) for text in texts[places]])
+        titles += zip(*levels, strict=True)
+        blocks.append(hdf5.load(path, parts[f"{block}_values"]))
+    return titles, blocks, hdf5.load(path, parts["axis1"]) if "axis1" in parts else np.empty(0)
 
 
 def _sleap(path: Path, nodes: dict[str, Any], options: ReadOptions) -> Sheet:
-    tracks, parts = hdf5.load(path, nodes["tracks"]), hdf5.load(path, nodes["node_names"])
-    has_scores = "point_scores" in nodes
-    scores = hdf5.load(path, nodes["point_scores"]) if has_scores else tracks[:, 0] * np.nan
-    if tracks.shape[1:3] != (2, len(parts)):  # saved with the frames first
-        tracks, scores = tracks.T, scores.T
+    parts, stored = hdf5.load(path, nodes["node_names"]), nodes["tracks"]
+    # Files that name no axes have those of MATLAB, or else their reverse.
+    is_reversed = not stored.file.attrs.get("transpose", stored.shape[1:3] == (2, len(parts)))
+    axes = json.loads(stored.attrs.get("dims", "0")) or _AXES[:: -1 if is_reversed else 1]
+
+    def ordered(dataset: Any, wanted: list[str]) -> np.ndarray:
+        own = json.loads(dataset.attrs.get("dims", "0")) or [one for one in axes if one in wanted]
+        return hdf5.load(path, dataset).transpose([own.index(one) for one in wanted])
+
+    tracks, scores = ordered(stored, _AXES), nodes.get("point_scores")
+    scores = (
+        tracks[:, 0] * np.nan if scores is None else ordered(scores, ["track", "node", "frame"])
+    )
     known = (
         [as_text(one) for one in np.ravel(nodes["track_names"])] if "track_names" in nodes else []
     )

@@ -1,6 +1,7 @@
 """Reading spike times: the folders of Phy and Kilosort, and tables with a row for each spike."""
 
 import ast
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ import pandas as pd
 from unbraid._checks import quoted
 from unbraid._errors import InputError
 from unbraid.data.durations import unit_in_name
-from unbraid.data.spikes import Spikes, binned, bins_within, spikes_of
+from unbraid.data.spikes import Spikes, binned, bins_within, spikes_of, unit_name
 from unbraid.io.read_options import ReadOptions
 from unbraid.io.readers.numpy_files import mapped_array
 from unbraid.io.tables.sheet import Column, Sheet, array_sheet, parsing, time_column
@@ -21,7 +22,7 @@ from unbraid.io.text import read_text
 
 _UNIT = re.compile(r"(spike)?[\W_]*(unit|cluster|neuron|cell)s?[\W_]*(ids?|no|name)?", re.I)
 _TIME = re.compile(r"(.*[\W_]|spike)?(t|times?|time_?stamps?|samples?|seconds?)([\W_].*)?", re.I)
-_CURATION = ("cluster_group.tsv", "cluster_groups.csv", "cluster_info.tsv", "cluster_KSLabel.tsv")
+CURATION = ("cluster_group.tsv", "cluster_groups.csv", "cluster_info.tsv", "cluster_KSLabel.tsv")
 
 
 def spike_sheet(
@@ -29,14 +30,17 @@ def spike_sheet(
     options: ReadOptions,
     notes: list[str],
     observed: Sequence[np.ndarray] | None = None,
+    invalid: np.ndarray | None = None,
 ) -> Sheet:
     """``observed`` is for a format that lists its units. It holds each one's intervals of time, and
-    is empty if the file gives none."""
+    is empty if the file gives none. ``invalid`` holds the intervals in which no unit counts."""
     counts, times, note = binned(spikes, width := options.bin_width)
     assert width is not None
     notes, lengths = [*notes, note], None
-    if observed:
-        is_known = np.column_stack([bins_within(times, width, one) for one in observed])
+    is_valid = ~overlap(times, width, np.empty((0, 2)) if invalid is None else invalid)
+    if observed or not is_valid.all():
+        each = [bins_within(times, width, one) for one in observed or ()] or [is_valid]
+        is_known = np.column_stack(each) & is_valid[:, None]
         if not is_known.any():
             raise InputError(
                 f"{spikes.label}: no bin lies within a unit's observed intervals. Give a narrower "
@@ -47,8 +51,8 @@ def spike_sheet(
         lengths = np.diff(np.flatnonzero(np.diff(kept, prepend=-2, append=-2) != 1)).tolist()
         counts = counts if is_known.all() else np.where(is_known, counts, np.float32(np.nan))
         notes.append(
-            f"{spikes.label}: a unit is missing outside its observed intervals, and time in which "
-            "none was observed is left out."
+            f"{spikes.label}: a unit is missing outside its observed intervals, and time that is "
+            "invalid or in which none was observed is left out."
         )
     sheet = array_sheet(spikes.label, counts, spikes.units)
     columns = [replace(column, unit="spikes") for column in sheet.columns]
@@ -64,6 +68,36 @@ def spike_sheet(
     )
 
 
+def overlap(times: np.ndarray, width: float, intervals: np.ndarray) -> np.ndarray:
+    """Which of the bins that begin at these times reach into an interval, whose end is open."""
+    starts, stops = np.sort(intervals, axis=0).T - 1e-9
+    n_begun = starts.searchsorted(times + max(0, width - 1e-8), side="right")
+    return n_begun > stops.searchsorted(times, side="right")
+
+
+def is_noise(label: str) -> bool:
+    return label.strip().lower() == "noise"
+
+
+def without_noise(every: Spikes, noise: set[str]) -> tuple[Spikes, list[str]]:
+    """With a note that names those units."""
+    is_kept = np.array([unit not in noise for unit in every.units], dtype=bool)
+    if is_kept.all():
+        return every, []
+    if not is_kept.any():
+        raise InputError(f"{every.label}: every unit is marked noise. Curate them again.")
+    places = is_kept.cumsum() - 1
+
+    def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for seconds, columns in every.parts():
+            own = is_kept[columns]
+            yield seconds[own], places[columns[own]]
+
+    names = quoted(unit for unit in every.units if unit in noise)
+    kept = Spikes(every.label, [unit for unit in every.units if unit not in noise], parts)
+    return kept, [f"{every.label}: left out (marked noise): {names}."]
+
+
 def read_phy(path: Path, options: ReadOptions) -> Sheet:
     """``path`` is the folder, or a file in it."""
     folder = path if path.is_dir() else path.parent
@@ -74,22 +108,8 @@ def read_phy(path: Path, options: ReadOptions) -> Sheet:
             raise InputError(f"{folder} lacks {needed.name}. Copy the sorter's whole folder.")
     times, clusters = (mapped_array(one).ravel() for one in (folder / "spike_times.npy", sorting))
     every = spikes_of(str(folder), times, clusters, options.tick or 1 / _sample_rate(folder))
-    noise = _noise(folder) & set(every.units)
-    is_kept = np.array([unit not in noise for unit in every.units], dtype=bool)
-    if noise and not is_kept.any():
-        raise InputError(f"{folder}: every cluster is marked noise. Curate them again in Phy.")
-
-    places = is_kept.cumsum() - 1
-
-    def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for seconds, columns in every.parts():
-            own = is_kept[columns]
-            yield seconds[own], places[columns[own]]
-
-    names = quoted(unit for unit in every.units if unit in noise)
-    notes = [f"{folder}: left out (marked noise): {names}."] * bool(noise)
-    kept = [unit for unit in every.units if unit not in noise]
-    return spike_sheet(Spikes(every.label, kept, parts), options, notes)
+    spikes, notes = without_noise(every, _noise(folder))
+    return spike_sheet(spikes, options, notes)
 
 
 def _sample_rate(folder: Path) -> float:
@@ -110,13 +130,27 @@ def _sample_rate(folder: Path) -> float:
 
 
 def _noise(folder: Path) -> set[str]:
-    path = next((folder / name for name in _CURATION if (folder / name).is_file()), None)
-    if path is None:
-        return set()
-    with parsing(path, "Phy table"):
-        table = pd.read_csv(path, sep=None, engine="python", dtype=str)
-        groups = table["group" if "group" in table else "KSLabel"].fillna("")
-        return set(table.iloc[:, 0][groups.str.strip().str.lower() == "noise"].str.strip())
+    """A cluster has the label of the first file that gives it one. A person's goes before
+    Kilosort's."""
+    labels: dict[str, dict[str, str]] = {"kslabel": {}, "group": {}}
+    for path in filter(Path.is_file, (folder / name for name in CURATION[::-1])):
+        text = re.sub(r"[;\t]", ",", read_text(path))
+        with parsing(path, "Phy table"):
+            table = pd.read_csv(
+                io.StringIO(text), dtype=str, skipinitialspace=True, index_col=False
+            ).dropna(how="all")
+            table.columns = table.columns.str.strip().str.lower()
+            ids = pd.to_numeric(table.filter(["cluster_id", "id", table.columns[0]]).iloc[:, 0])
+            if not labels.keys() & {*table}:
+                raise InputError(
+                    f"{path} has no column 'group' or 'KSLabel'. Save it again in Phy."
+                )
+            for kind in labels.keys() & {*table}:
+                own = zip(ids.astype(float), table[kind].fillna(""), strict=True)
+                labels[kind] |= {unit_name(one): label for one, label in own if label.strip()}
+    return {
+        unit for unit, label in (labels["kslabel"] | labels["group"]).items() if is_noise(label)
+    }
 
 
 def spike_columns(sheet: Sheet, options: ReadOptions) -> tuple[Column, Column] | None:

@@ -11,18 +11,21 @@ import numpy as np
 
 from unbraid._errors import InputError
 from unbraid._limits import MOST_CHANNELS, MOST_VALUES
+from unbraid.data.clocks import unrounded
 from unbraid.data.spool import stacked
 from unbraid.io.extras import extra
+from unbraid.io.formats import LAMMPS_DUMPS
 from unbraid.io.read_options import ReadOptions
+from unbraid.io.readers.lab.molecules import Distances
 from unbraid.io.tables.sheet import Column, Sheet, array_sheet, parsing
 
-WITH_TOPOLOGY = (".pdb", ".gro", ".xyz", ".gsd", ".lammpsdump")
+WITH_TOPOLOGY = (".pdb", ".gro", ".xyz", ".gsd")
 _EXAMPLE = '--select "name CA"'
 
 
 def read_trajectory(path: Path, options: ReadOptions) -> Sheet:
-    """Each distance is to the nearest periodic image. One frame at a time is in memory."""
-    if options.topology is None and path.suffix.lower() not in WITH_TOPOLOGY:
+    """One frame at a time is in memory."""
+    if options.topology is None and not (_format(path) or path.suffix.lower() in WITH_TOPOLOGY):
         raise InputError(
             f"{path} holds positions but does not name its atoms. Give the file that does, as in "
             f"--topology protein.pdb {_EXAMPLE}."
@@ -30,47 +33,52 @@ def read_trajectory(path: Path, options: ReadOptions) -> Sheet:
     topology = Path(options.topology or path)
     if not topology.is_file():
         raise InputError(f"{topology} does not exist. Check the path after --topology.")
-    library, times = extra("MDAnalysis", "md", path), list[float]()
-    distances = extra("MDAnalysis.lib.distances", "md", path).self_distance_array
-    with warnings.catch_warnings(action="ignore"):  # of what it guesses, none of which is used
+    library, stamps = extra("MDAnalysis", "md", path), list[float]()
+    with warnings.catch_warnings(action="ignore"):  # of what it has to guess
         with parsing(topology, "topology"):
-            universe = library.Universe(str(topology), to_guess=())
+            universe = library.Universe(str(topology), topology_format=_format(topology))
         with parsing(path, "trajectory"):
             _load(universe, path, topology)
             atoms, frames = _selected(universe, path, options.select), universe.trajectory
-            is_timed, sides = bool({"time", "dt"} & frames.ts.data.keys()), [np.inf]
+            # LAMMPS and HOOMD count steps, and their units are the user's choice.
+            counts_steps = bool(_format(path)) or path.suffix.lower() == ".gsd"
+            is_timed = bool({"time", "dt"} & frames.ts.data.keys()) and not counts_steps
+            lists_all_bonds = topology.suffix.lower() != ".pdb"
+            distances = Distances(
+                extra("MDAnalysis.lib.distances", "md", path), atoms, lists_all_bonds
+            )
 
             def rows() -> Iterator[np.ndarray]:
                 for frame in frames:
-                    times.append(frame.time)
-                    box = frame.dimensions
-                    # A PDB file without a box states a cube of 1 Å.
-                    box = box if box is not None and box[:3].min() > 1 else None
-                    sides[0] = sides[0] if box is None else min(sides[0], box[:3].min())
-                    yield distances(atoms.positions, box).astype(np.float32)[None]
+                    stamps.append(frame.data["step"] if counts_steps else frame.time)
+                    yield distances(frame).astype(np.float32)[None]
 
             values, declared = stacked(rows()), len(frames)
             frames.close()
     notes = [f"{path}: the {values.shape[1]:,} distances between {len(atoms)} atoms."]
     if len(values) < declared:
         notes.append(f"{path} is cut short: {len(values)} of its {declared} frames can be read.")
-    if values[:: 1 + len(values) // 100].max() > sides[0] / 2:
-        notes.append(
-            f"{path}: some atoms are over half the box apart. Their distance is to the nearest "
-            "periodic image, which may be another copy of the molecule."
-        )
     pairs = [f"d_{one}-{other}" for one, other in combinations(_names(atoms), 2)]
-    sheet = array_sheet(str(path), values, pairs)
-    clock = Column("time_ps", np.round(times, 6), beside=True)
-    numbers = Column("frame", np.arange(len(values)), is_index=True, beside=True)
-    columns = [replace(column, unit="Å") for column in sheet.columns]
-    columns.append(clock if is_timed and np.ptp(times) > 0 else numbers)
-    return replace(sheet, columns=columns, notes=notes, typed=True)
+    sheet, times = array_sheet(str(path), values, pairs), np.array(stamps)
+    clock = Column("frame", np.arange(len(values)), is_index=True, beside=True)
+    if counts_steps and np.ptp(times) > 0:
+        clock = replace(clock, name="step", values=times)
+    elif is_timed and np.ptp(times) > 0:
+        is_single = (times.astype(np.float32) == times).all()  # as in XTC
+        times = unrounded(times.astype(np.float32)) if is_single else times
+        clock = Column("time_ps", times.round(6), beside=True)
+    columns = [replace(column, unit="" if counts_steps else "Å") for column in sheet.columns]
+    return replace(sheet, columns=[*columns, clock], notes=notes, typed=True)
+
+
+def _format(path: Path) -> str | None:
+    """Where MDAnalysis does not know the usual name."""
+    return "LAMMPSDUMP" if path.name.lower().removesuffix(".gz").endswith(LAMMPS_DUMPS) else None
 
 
 def _load(universe: Any, path: Path, topology: Path) -> None:
     try:
-        universe.load_new(str(path))
+        universe.load_new(str(path), format=_format(path))
     except ValueError as error:
         if "atoms" not in str(error):
             raise

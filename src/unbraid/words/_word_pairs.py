@@ -5,8 +5,8 @@ import math
 from pathlib import Path
 
 from unbraid._errors import InputError
-from unbraid.io.prose import lines
 from unbraid.io.tables.stamps import MISSING
+from unbraid.words._prose import lines
 
 
 def read_questions(path: Path) -> tuple[list[tuple[str, str, float]], list[list[str]]]:
