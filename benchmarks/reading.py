@@ -10,6 +10,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,20 +43,36 @@ def tables(folder: Path, megabytes: int) -> None:
     n_rows = megabytes * 10**6 // 200
     values = np.random.default_rng(0).normal(size=(20, n_rows)).round(6)
     channels = {f"channel_{at}": column for at, column in enumerate(values)}
-    clocks = {
-        "20 channels": {},
-        "With seconds": {"time": np.arange(n_rows) / 250},
-        "With dates": {"time": np.datetime64("2024-01-01T00:00:00") + np.arange(n_rows)},
+    seconds = {"time": np.arange(n_rows) / 250}
+    dates = pd.date_range("2024-01-01", periods=n_rows, freq="10s")
+    by_day = {"parse_dates": ["time"], "date_format": "%d/%m/%Y %H:%M:%S"}
+    # Each with what pandas needs to parse the same column.
+    cases = {
+        "With seconds": (seconds, {}),
+        "With seconds and comments": (seconds, {"comment": "#"}),
+        "With ISO dates": ({"time": dates.to_numpy("M8[s]")}, {"parse_dates": ["time"]}),
+        "With ISO dates and comments": (
+            {"time": dates.to_numpy("M8[s]")},
+            {"parse_dates": ["time"], "comment": "#"},
+        ),
+        "With the day first": ({"time": dates.strftime(by_day["date_format"])}, by_day),
     }
     header("Table", "MB", "unbraid: s", "pandas: s", "Ratio")
-    for title, clock in clocks.items():
-        csv.write_csv(pa.table(clock | channels), path := folder / "table.csv")
-        ours, peer = least_seconds(lambda p=path: unbraid.read(p), lambda p=path: pd.read_csv(p))
-        row(
-            title,
-            f"{path.stat().st_size / 1e6:.0f}",
-            *(f"{s:.2f}" for s in (ours, peer, ours / peer)),
+    for title, (clock, arguments) in cases.items():
+        csv.write_csv(
+            pa.table(clock | channels),
+            path := folder / "table.csv",
+            csv.WriteOptions(quoting_style="none"),
         )
+        if "comment" in arguments:
+            lines = path.read_bytes().split(b"\n")
+            lines[1000::1000] = [b"# valve opened, by hand\n" + line for line in lines[1000::1000]]
+            path.write_bytes(b"\n".join(lines))
+        ours, peer = least_seconds(
+            partial(unbraid.read, path), partial(pd.read_csv, path, **arguments)
+        )
+        times = (f"{one:.2f}" for one in (ours, peer, ours / peer))
+        row(title, f"{path.stat().st_size / 1e6:.0f}", *times)
 
 
 def spikes(count: int) -> None:

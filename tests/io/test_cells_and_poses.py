@@ -62,6 +62,46 @@ def test_planes_and_settings_without_unpickling():
     assert data.period == 0.125
 
 
+def test_newer_settings_sessions_and_flyback():
+    for folder, sessions in (("plane0", [15, 25]), ("plane1", [14, 26])):
+        save_plane(f"suite2p/{folder}")
+        np.save(f"suite2p/{folder}/db", {"frames_per_folder": np.array(sessions), "at": Path("a")})
+        extraction = {"neuropil_coefficient": np.float32(0.25)}
+        np.save(f"suite2p/{folder}/settings", {"fs": np.float64(5), "extraction": extraction})
+    Path("suite2p/plane2").mkdir()
+    data = unbraid.read("suite2p")
+    assert (data.lengths, data.period) == ([14, 25], 0.2)
+    expected = [corrected(0.25)[np.r_[0:14, first : first + 25]] for first in (15, 14)]
+    np.testing.assert_array_equal(np.vstack(data.arrays), np.hstack(expected))
+    ops = {"extraction": {"neuropil_coefficient": 0.25}, "frames_per_folder": [15, 25]}
+    scipy.io.savemat("Fall.mat", TRACES | {"iscell": IS_CELL, "ops": ops})
+    np.testing.assert_array_equal(unbraid.read("Fall.mat").arrays[1], corrected(0.25)[15:])
+
+
+@pytest.mark.parametrize("where", ["combined", "plane1"])
+def test_a_curation_holds_wherever_it_was_saved(where):
+    classified = np.array([[1, 0.9], [0, 0.1], [1, 0.7], [1, 0.8]])
+    curated = np.c_[[0, 1, 1, 1], classified[:, 1]]
+    for folder in ("plane0", "plane1"):
+        save_plane(f"suite2p/{folder}")
+        np.save(f"suite2p/{folder}/iscell", curated if folder == where else classified)
+    Path("suite2p/combined").mkdir()
+    np.save(
+        "suite2p/combined/iscell", np.r_[classified, curated if where == "combined" else classified]
+    )
+    for path in ("suite2p", "suite2p/combined"):
+        assert [name[-1] for name in unbraid.read(path).channels] == list("023123")
+    assert unbraid.read("suite2p/plane1").channels == ["cell_1", "cell_2", "cell_3"]
+
+
+@pytest.mark.parametrize("key", ["F", "spks"])
+def test_the_zeros_that_pad_a_shorter_plane_are_no_data(key):
+    save_plane("combined")
+    for name, traces in TRACES.items():
+        np.save(f"combined/{name}", traces * ((np.arange(4) < 2)[:, None] | (np.arange(40) < 38)))
+    assert unbraid.read("combined", key=key).lengths == [38]
+
+
 XY = 100 + 50 * planted(600, 2, n_channels=4)[1]
 NAMES = ["nose_x", "nose_y", "tail_x", "tail_y"]
 SCORES = np.where(np.isin(np.arange(600), [100, 101, 400]), 0.1, 0.9)
@@ -105,6 +145,24 @@ def save_as_sleap(path, frame):
         file.update(point_scores=by_node[..., 2].transpose(1, 2, 0), track_names=[b"track_0"])
 
 
+def save_with_named_axes(path, frame):
+    by_node = frame.to_numpy().reshape(600, 1, 2, 3)
+    with h5py.File(path, "w") as file:
+        file.update(tracks=by_node[..., :2], point_scores=by_node[..., 2].transpose(2, 0, 1))
+        file["tracks"].attrs["dims"] = '["frame", "track", "node", "xy"]'
+        file["point_scores"].attrs["dims"] = '["node", "frame", "track"]'
+        file["node_names"] = [b"nose", b"tail"]
+
+
+def save_in_two_blocks(path, frame):
+    save_as_fixed(path, frame.iloc[:, :3])
+    with h5py.File(path, "r+") as file:
+        file["tracks/block1_values"] = frame.iloc[:, 3:].to_numpy()
+        for at, codes in enumerate(frame.columns.codes):
+            file[f"tracks/block1_items_level{at}"] = file[f"tracks/block0_items_level{at}"][()]
+            file[f"tracks/block1_items_label{at}"] = codes[3:]
+
+
 def save_as_sleap_table(path, frame):
     names = [f"{part}.{c}" for part in ("nose", "tail") for c in ("x", "y", "score")]
     first = pd.DataFrame({"track": "track_0", "frame_idx": range(600), "instance.score": 1.0})
@@ -117,6 +175,8 @@ WRITERS = {
     "table.h5": save_as_table,
     "fixed.h5": save_as_fixed,
     "sleap.h5": save_as_sleap,
+    "named.h5": save_with_named_axes,
+    "blocks.h5": save_in_two_blocks,
     "sleap.csv": save_as_sleap_table,
 }
 
@@ -149,3 +209,19 @@ def test_poor_detections_are_filled_in_without_a_flag():
     written = pd.read_csv("run/factors.csv")
     np.testing.assert_allclose(written[["frame", "time"]], np.outer(range(600), [1, 0.04]))
     assert written["factor_1"].notna().all()
+
+
+def test_an_animal_that_a_frame_shows_twice_is_missing_there():
+    save_as_sleap_table("x.csv", deeplabcut())
+    rows = pd.read_csv("x.csv").assign(track=None)
+    pd.concat([rows, rows[7:8]]).to_csv("x.csv", index=False)
+    np.testing.assert_array_equal(np.isnan(unbraid.read("x.csv").arrays[0][:, 0]), rows.index == 7)
+    pd.concat([rows, rows]).to_csv("x.csv", index=False)
+    with pytest.raises(InputError, match="Run SLEAP's tracking"):
+        unbraid.read("x.csv")
+
+
+def test_labels_of_single_images_are_refused():
+    save_as_fixed("x.h5", deeplabcut().set_axis(np.arange(600.0)))
+    with pytest.raises(InputError, match="labels of single images"):
+        unbraid.read("x.h5")

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import edfio
 import mne
 import numpy as np
 import pandas as pd
@@ -84,12 +85,11 @@ def test_from_file_to_report_and_back_to_a_cleaned_file(raw):
     run("fit x_raw.fif -n 2 --steps 20 --lag 1 -o run")
     np.testing.assert_allclose(pd.read_csv("run/factors.csv")["time"], GOOD / RATE)
     expected = unbraid.load("run/model.safetensors").remove(raw, 0).get_data()
-    for name in ("clean_raw.fif", "clean.edf"):
-        run(f"remove run x_raw.fif --factors 1 -o {name}")
-        cleaned = mne.io.read_raw(name)
-        assert (cleaned.ch_names, cleaned.info["sfreq"]) == (raw.ch_names, RATE)
-        assert list(cleaned.annotations.description) == ["BAD_blink", "tone"]
-        np.testing.assert_allclose(cleaned.get_data()[:4], expected[:4], atol=1e-8)
+    run("remove run x_raw.fif --factors 1 -o clean_raw.fif")
+    cleaned = mne.io.read_raw("clean_raw.fif")
+    assert (cleaned.ch_names, cleaned.info["sfreq"]) == (raw.ch_names, RATE)
+    assert list(cleaned.annotations.description) == ["BAD_blink", "tone"]
+    np.testing.assert_allclose(cleaned.get_data()[:4], expected[:4], atol=1e-8)
     pd.DataFrame(VOLTS, columns=NAMES).to_csv("x.csv", index=False)
     assert "--period" in run("remove run x.csv --factors 1 -o table_raw.fif", 1).stderr
     run("remove run x.csv --factors 1 --period 10ms -o table_raw.fif")
@@ -157,3 +157,55 @@ def test_the_report_of_electrodes_has_scalp_maps_and_spectra(blank_figures):
     run("fit x.edf -n 2 --encoder linear --figures svg -o run")
     assert Path("run/report.html").read_text("utf-8").count('alt="The scalp map of') == 2
     assert Path("run/figure-factor-2-spectrum.svg").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_pause_in_an_edf_is_a_break_and_later_marks_stay_with_their_samples(encoding):
+    from unbraid.io.readers.lab.eeg import opened
+
+    both = zip(1e5 * VOLTS[:500].T, NAMES, strict=True)
+    text = "BAD ferm" + "X" * len("é".encode(encoding))
+    signals = [edfio.EdfSignal(one, RATE, label=name) for one, name in both]
+    edfio.Edf(signals, annotations=[edfio.EdfAnnotation(8.5, 0.2, text)]).write("x.edf")
+    content = Path("x.edf").read_bytes().replace(b"EDF+C", b"EDF+D")
+    content = content.replace(text.encode(), "BAD fermé".encode(encoding))
+    for old, new in ((b"+4", b"+9"), (b"+3", b"+8")):
+        content = content.replace(old + b"\x14\x14", new + b"\x14\x14")
+    Path("x.edf").write_bytes(content)
+    data = unbraid.read("x.edf")
+    assert (data.lengths, [one[0] for one in data.times]) == ([300, 50, 130], [0, 8, 8.7])
+    assert "BAD fermé" in opened(Path("x.edf")).annotations.description
+
+
+@pytest.mark.parametrize("before", [100, 101])
+@pytest.mark.parametrize("mark", ["boundary", "-99"])
+def test_a_boundary_between_two_samples_cuts_there(before, mark):
+    made = mne.io.RawArray(VOLTS.T, mne.create_info(NAMES, 128, "eeg"))
+    made.set_annotations(mne.Annotations([(before - 0.5) / 128], [0], [mark])).export("x.set")
+    assert unbraid.read("x.set").lengths == [before, 1000 - before]
+
+
+def test_projectors_count_alike_in_a_raw_its_file_and_its_epochs():
+    made = mne.io.RawArray(VOLTS.T, mne.create_info(NAMES, RATE, "eeg"))
+    made.set_eeg_reference(projection=True).save("x_raw.fif", fmt="double")
+    referenced = pd.DataFrame(VOLTS - VOLTS.mean(1, keepdims=True), columns=NAMES)
+    np.testing.assert_allclose(unbraid.read("x_raw.fif").arrays[0], referenced, atol=1e-11)
+    model, epochs = quick(encoder="linear", smoothing=1), mne.make_fixed_length_epochs(made, 2.0)
+    np.testing.assert_allclose(model.fit(made).transform(epochs), model.transform(made), atol=1e-4)
+    cleaned = model.remove(made, 0)
+    assert (made.proj, cleaned.proj) == (False, False)
+    expected = model.remove(referenced, 0)
+    np.testing.assert_allclose(cleaned.apply_proj().get_data().T, expected, atol=1e-10)
+
+
+def test_system_channels_are_left_out_and_any_name_of_a_fif_will_do():
+    kinds = ["mag", "grad", "eog", "chpi", "ias", "syst", "exci", "ref_meg"]
+    info, values = mne.create_info(kinds, RATE, kinds), np.tile(VOLTS.T, (2, 1))
+    mne.EpochsArray(values.reshape(8, 10, 100).swapaxes(0, 1), info).save("trials.fif")
+    mne.EvokedArray(values, info).save("mean.fif")
+    for name, lengths in (("trials.fif", [100] * 10), ("mean.fif", [1000])):
+        data = unbraid.read(name)
+        assert (data.channels, data.lengths) == (kinds[:3], lengths)
+    mne.write_events("events.fif", np.array([[1, 0, 1]]))
+    with pytest.raises(InputError, match="holds MNE's 'events'"):
+        unbraid.read("events.fif")

@@ -103,3 +103,59 @@ def test_a_unit_is_missing_outside_its_observed_intervals(tmp_path):
     assert (data.lengths, data._missing) == ([4, 2], "impute")
     expected = [[1, 0, 0, 1, 0, 1], [np.nan, 1, 0, np.nan, np.nan, np.nan]]
     np.testing.assert_array_equal(np.vstack(data.arrays).T, expected)
+
+
+def test_invalid_times_are_left_out_of_the_series_that_they_name_and_of_units(tmp_path):
+    file = pynwb.NWBFile("test", "1", datetime(2024, 1, 1, tzinfo=UTC))
+    series = [pynwb.TimeSeries(name=name, data=STORED, unit="V", rate=10.0) for name in "ab"]
+    for one in series:
+        file.add_acquisition(one)
+    file.add_invalid_time_interval(1.0, 1.5, timeseries=series)
+    file.add_invalid_time_interval(3.0, 4.0, timeseries=series[:1])
+    with pynwb.NWBHDF5IO(tmp_path / "x.nwb", "w") as sink:
+        sink.write(file)
+    data = unbraid.read(tmp_path / "x.nwb", key="a")
+    np.testing.assert_array_equal(np.vstack(data.arrays), STORED[np.r_[0:10, 15:30, 40:50]])
+    assert (data.lengths, unbraid.read(tmp_path / "x.nwb", key="b").lengths) == (
+        [10, 15, 10],
+        [10, 35],
+    )
+
+    file = pynwb.NWBFile("test", "1", datetime(2024, 1, 1, tzinfo=UTC))
+    file.add_unit_column("quality", "")
+    for quality in ("good", "noise"):
+        file.add_unit(spike_times=np.arange(10) / 10 + 0.05, quality=quality)
+    file.add_invalid_time_interval(0.25, 0.5)
+    with pynwb.NWBHDF5IO(tmp_path / "y.nwb", "w") as sink:
+        sink.write(file)
+    data = unbraid.read(tmp_path / "y.nwb", bin="100ms")
+    assert (data.lengths, data.channels) == ([2, 5], ["0"])
+
+
+def test_time_stamps_that_do_not_fit_are_refused_or_show_a_transposed_series(path, tmp_path):
+    name = "processing/behavior/Position/head/data"
+    for values in (PLACES[:-1], PLACES.T):
+        with h5py.File(copy := shutil.copy(path, tmp_path), "r+") as file:
+            del file[name]
+            file[name] = values
+        if len(values) == 29:
+            with pytest.raises(InputError, match=r"29 rows, but .*timestamps' has 30 times"):
+                unbraid.read(copy, key="head")
+    np.testing.assert_array_equal(np.vstack(unbraid.read(copy, key="head").arrays), PLACES)
+
+
+def test_suite2p_s_curation_and_padding(tmp_path):
+    traces = RNG.uniform(1, 2, (30, 3)) * (np.arange(30) < 29)[:, None]
+    with h5py.File(path := tmp_path / "x.nwb", "w") as file:
+        file.update({"cells/id": np.arange(5), "cells/iscell": np.c_[[1, 1, 1, 0, 1], np.ones(5)]})
+        for kind in ("Fluorescence", "Deconvolved"):
+            series = file.create_group(f"ophys/{kind}/plane1")
+            series.update(data=traces, rois=[2, 3, 4], starting_time=0.0)
+            series.attrs["neurodata_type"] = "RoiResponseSeries"
+            series["rois"].attrs["table"], series["starting_time"].attrs["rate"] = (
+                file["cells"].ref,
+                5,
+            )
+    data = unbraid.read(path, key="Deconvolved/plane1")
+    assert data.channels == ["roi_2", "roi_4"]
+    np.testing.assert_array_equal(data.arrays[0], traces[:29, ::2])

@@ -153,3 +153,20 @@ def test_a_unit_may_be_silent_throughout_a_stretch(tmp_path, monkeypatch):
     pd.DataFrame({"time_s": times, "unit": units}).to_csv("x.csv", index=False)
     assert "lacks '11', taken as silent" in run("transform model x.csv --bin 50ms -o f.npy").stderr
     np.testing.assert_array_equal(np.load("f.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cluster_group.tsv", "\ufeffcluster_id\tgroup\r\n2.0\tgood\r\n11.0\tNoise \r\n"),
+        ("cluster_groups.csv", "cluster_id,group\n011, noise\n"),
+        (
+            "cluster_info.tsv",
+            "\tamp\tid\tKSLabel\tgroup\n0\t1.5\t11\tgood\tnoise\n1\t2\t2\tnoise\tmua\n",
+        ),
+    ],
+)
+def test_phy_s_labels_hold_however_the_ids_are_spelt(phy, name, text):
+    Path("phy/cluster_group.tsv").write_text("cluster_id\tKSLabel\n11\tgood\n")
+    Path("phy", name).write_text(text, "utf-8", newline="")
+    assert unbraid.read("phy", bin="50ms").channels == ["2", "10", "30"]

@@ -109,10 +109,10 @@ def test_a_first_pair_without_a_rating_is_no_header(model, rating):
         model.evaluate("pairs")
 
 
-def test_utf_8_mixed_with_latin_1():
-    line = "A long line, with one word from each: café "
-    Path("t").write_bytes(line.encode() + line.replace("café", "naïve").encode("latin-1"))
-    assert {"café", "naïve"} < set(*TextFiles("t"))
+def test_a_file_that_changes_its_encoding_is_refused():
+    Path("t").write_bytes("One café.\n".encode() * 20_000 + "naïve too".encode("latin-1"))
+    with pytest.raises(InputError, match=r"no utf-8 text throughout.*--encoding"):
+        list(TextFiles("t"))
 
 
 def test_scripts():
@@ -122,9 +122,8 @@ def test_scripts():
         list(TextFiles("t"))
     assert len(next(iter(TextFiles("t", tokens="characters")))) == 14
     Path("t").write_text("Привет, большой мир", "cp1251")
-    with pytest.raises(InputError, match="Name its encoding"):
-        list(TextFiles("t"))
-    assert list(TextFiles("t", encoding="cp1251")) == [["привет", "большой", "мир"]]
+    for encoding in (None, "cp1251"):
+        assert list(TextFiles("t", encoding=encoding)) == [["привет", "большой", "мир"]]
 
 
 def test_a_corpus_of_one_line_comes_in_pieces(monkeypatch):

@@ -85,7 +85,8 @@ class LiveRows:
                 [places.get(x, places.get(self._angles.get(x, x))) for x in wanted],
             )
 
-        best = min(map(layout, DELIMITERS), key=lambda one: one.channels.count(None))
+        marks = " " if line.startswith("#!") else DELIMITERS
+        best = min(map(layout, marks), key=lambda one: one.channels.count(None))
         n_found = len(wanted) - best.channels.count(None)
         # Channels may have numbers as names, which a row of data would then share by chance.
         needed = len(wanted) if has_values(best.names) else min(len(wanted), len(best.names)) / 2

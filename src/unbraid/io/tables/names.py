@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from unbraid.io.tables.cells import is_value
 
@@ -50,5 +50,7 @@ def _spread(cells: list[str]) -> list[str]:
 
 
 def _are_distinct(names: Sequence[str]) -> bool:
+    """The first column may lack a name, and so may empty ones at the end, or one other."""
     filled = list(filter(None, names))
-    return len(set(filled)) == len(filled)
+    has_hole = any(later and not name for name, later in pairwise(names[1:]))
+    return len(set(filled)) == len(filled) and not (has_hole and names[1:].count("") > 1)
