@@ -49,7 +49,7 @@ def write_examples(folder, monkeypatch):
     eeg = (brain + blinks / np.arange(1, 9)).astype("<f4")
     eeg.tofile(folder / "eeglab_data.fdt")
     electrodes = enumerate(["FPz", "F4", "T8", "P4", "Oz", "P3", "T7", "F3"])
-    lines = (f"{at + 1}\t{45 * at}\t0.4\t{name}\n" for at, name in electrodes)
+    lines = (f"{at + 1}\t{45 * at}\t{0.2 + at / 30}\t{name}\n" for at, name in electrodes)
     (folder / "eeglab_chan32.locs").write_text("".join(lines))
 
     for name, (home, _) in _examples.FILES.items():

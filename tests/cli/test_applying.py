@@ -109,7 +109,7 @@ def test_figures_have_the_time_in_its_unit_as_text():
     run(f"{FIT} --figures svg")
     texts = list(ElementTree.parse("run/figure-factors.svg").getroot().itertext())
     assert any(re.fullmatch(r"time \((s|min)\)", text) for text in texts)
-    assert re.search(r"time scale [\d.]+ s \(", Path("run/report.html").read_text())
+    assert re.search(r"<td>[\d.]+ s</td>", Path("run/report.html").read_text())
     run(f"{FIT}2 --figures pdf")
     assert Path("run2/figure-scatter.pdf").read_bytes().startswith(b"%PDF")
     assert "svg" in run(f"{FIT}3 --figures png", 1).stderr

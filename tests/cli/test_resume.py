@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from unbraid.cli.app import app
 from unbraid.cli.common import resuming
-from unbraid.ica import ContrastiveICA
+from unbraid.ica import ContrastiveICA, fitting
 from unbraid.ica.uses import regression
 from unbraid.io import atomic
 from unbraid.training import Callbacks, Checkpoint, Soap, checkpoint
@@ -48,10 +48,17 @@ def unbroken(tmp_path_factory):
 
 
 def every(monkeypatch, steps, act):
-    """Do something in the middle of every so manyth step of the recipe. The decoder's steps do not
-    count: they take a second, and are done again."""
+    """Do something in the middle of every so manyth step of the recipe. The steps of the decoder and
+    of the diagnosis do not count: they take a second, and are done again."""
     counter, step = count(1), Soap.step
     monkeypatch.setattr(regression, "Soap", type("Uncounted", (Soap,), {"step": step}))
+
+    def uncounted(*arguments, refit=fitting.refit):
+        with monkeypatch.context() as patch:
+            patch.setattr(Soap, "step", step)
+            return refit(*arguments)
+
+    monkeypatch.setattr(fitting, "refit", uncounted)
 
     def counted(*arguments):
         if next(counter) % steps == 0:

@@ -61,8 +61,8 @@ class MakesAFolder:
     ("change", "message"),
     [
         ({"more": MakesAFolder()}, r"names \w+\.mkdir"),
-        ({"pedestrians": [np.array([MakesAFolder()])]}, "names an array of type 'O"),
-        ({"pedestrians": [[1]]}, "no list of arrays under 'pedestrians'"),
+        ({"pedestrians": [np.array([MakesAFolder()])]}, r"names \w+\.mkdir"),
+        ({"pedestrians": [[1]]}, "no list of arrays of numbers under 'pedestrians'"),
         ({"pedestrians": MASKS[:1]}, "1 sequences of masks, but 2"),
         ({"pedestrians": MASKS * 999}, "far more than it holds"),
         ({"pedestrians": [MASKS[0], MASKS[1][:, 1:]]}, r"sequence 1: the masks .*\(2, 63, 64\)"),

@@ -104,7 +104,7 @@ def test_torchs_default_device_changes_nothing(smoothing_model, cells, tmp_path)
             *found,
             model.score(counts),
             quick().fit_transform(X),
-            unbraid.diagnose(model, counts).bits,
+            unbraid.diagnose(model, counts[::-1]).bits,
         ]
 
     expected = everything()

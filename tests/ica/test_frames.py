@@ -59,7 +59,8 @@ def test_the_axes_of_frames_are_not_turned_after_the_polish(monkeypatch):
 
 def test_shuffled_frames_have_no_factor():
     frames = np.random.default_rng(0).permutation(SPOT)
-    assert unbraid.diagnose(brief().fit(frames), frames).verdict == "none"
+    found = unbraid.diagnose(brief().fit(frames), frames)
+    assert set(found.factors["status"]) <= {"dead", "untested"}
 
 
 def test_every_way_to_hold_frames_gives_the_same_factors(model, tmp_path):

@@ -181,17 +181,17 @@ def test_stability_compares_runs_that_smooth_otherwise(cells):
     assert 0.6 < found.agreement.min() < found.agreement.max() < 0.999
 
 
-def test_shuffled_training_rows_are_not_taken_for_the_training_data(walk, fitted):
+def test_the_training_rows_are_known_when_rounded_or_in_another_order(walk, fitted):
     X = walk[1][:10_000]
     assert "held out" in unbraid.diagnose(fitted, X.astype(np.float32).round(5)).held_out
-    assert "new data" in unbraid.diagnose(fitted, np.roll(X, 5000, axis=0)).held_out
+    assert "held out" in unbraid.diagnose(fitted, np.roll(X, 5000, axis=0)).held_out
 
 
-def test_few_independent_pairs_leave_a_true_factor_untested_and_not_dead():
+def test_few_independent_pairs_leave_a_true_factor_in_doubt_and_not_dead():
     true = gaussians(6000, [0.985])[0]
     X = true + 3 * np.random.default_rng(1).normal(size=(6000, 200))
     model = quick(1, smoothing=50, encoder="linear").fit(X)
-    assert unbraid.diagnose(model, X).factors["status"].item() in ("untested", "mixed")
+    assert unbraid.diagnose(model, X).factors["status"].item() in ("untested", "unstable")
 
 
 def test_another_period_is_warned_of(cells):

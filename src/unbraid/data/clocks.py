@@ -15,22 +15,29 @@ JUMP, JITTER = 1.5, 8
 _FEWEST_SKIPS, _RAREST_SKIPS = 20, 50
 _SAME_PERIOD = 0.01  # clocks that differ by less than this share agree
 _NEAR_PERIOD = 0.05  # and within this share, rows suit a model
+_ENOUGH = 2**16
 _JUDGED_STEPS = 16  # from which the period of a stream is taken
 
 
 def jumps_in(steps: np.ndarray) -> np.ndarray:
-    forward = steps[(steps > 0) & np.isfinite(steps)]
+    forward = _some(steps[(steps > 0) & np.isfinite(steps)])
     if len(forward) == 0:
         return np.zeros(len(steps), dtype=bool)
     usual = np.median(forward)
     return steps / JUMP > max(usual, (usual + JITTER * np.median(np.abs(forward - usual))) / JUMP)
 
 
+def _some(steps: np.ndarray) -> np.ndarray:
+    """Enough for a median. They are drawn at random, since a clock's jitter may have a rhythm."""
+    return steps if len(steps) <= _ENOUGH else np.random.default_rng(0).choice(steps, _ENOUGH)
+
+
 def rounding_skips(steps: np.ndarray) -> np.ndarray:
     """Rows 1.06 s apart, stamped in whole seconds, skip one every 17 rows. Lost rows come at
     random, and then their intervals vary as much as they are long."""
-    forward = steps[steps > 0]
-    skips = np.isclose(steps / 2, np.median(forward) if len(forward) else np.nan, 1e-3, 0)
+    forward = _some(steps[steps > 0])
+    usual = np.median(forward) if len(forward) else np.nan
+    skips = np.abs(steps / 2 - usual) <= 1e-3 * usual
     intervals = np.diff(np.flatnonzero(skips))
     is_regular = len(intervals) >= _FEWEST_SKIPS and intervals.std() < intervals.mean() / 2
     return skips & (is_regular and intervals.mean() < _RAREST_SKIPS)

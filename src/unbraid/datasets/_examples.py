@@ -10,7 +10,8 @@ from scipy.io import loadmat
 from unbraid.data import Recordings
 from unbraid.datasets._fetching import cache_folder, fetch_known
 from unbraid.io.folders import Location
-from unbraid.io.reading import read
+from unbraid.io.read_options import ReadOptions
+from unbraid.io.reading import read, read_recordings
 
 _HOST = "https://raw.githubusercontent.com"
 _ISLAND = "zivlab/island/1e0cbd24ecf3cc62bce390f7065ed762c4f73d2f/SampleData/HeadDirectionData"
@@ -200,7 +201,7 @@ def fetch_alanine(*, cache: Location | None = None, url: str | None = None) -> E
     ['phi', 'psi', 'opes.bias']
     """
     path = _fetched("COLVAR", cache, url)
-    others = read(path, columns=["phi", "psi", "opes.bias"])
+    others = read_recordings([path], ReadOptions(columns=["phi", "psi", "opes.bias"], scoring=True))
     labels = pd.DataFrame(others.arrays[0], columns=others.channels)
     credit = "L. Bonati, luigibonati/masterclass-plumed, under the BSD 3-Clause licence."
     return Example(read(path, columns="d_*"), labels, path, credit)

@@ -19,7 +19,6 @@ from unbraid.io.readers.lab.eeg import BREAK, UNITS, opened, units_of
 
 FORMATS = ("fif", "edf", "bdf")
 _PADDING = "BAD_ACQ_SKIP"  # MNE's mark for samples that were never recorded
-_DIGITS = -(2**15), 2**15 - 1
 _EXACT, _ROUNDED = 1e-6, 1e-3  # of a channel's largest value, if it is copied or cleaned
 
 
@@ -72,7 +71,8 @@ def write_eeg(output: Path, data: FileRecordings, values: np.ndarray) -> None:
                 edf.Edf(table.path).copy_changed(draft, dict(zip(own, changes, strict=True)))
             else:
                 _save_edf(draft, cleaned, units)
-            _check_reads_back(draft, cleaned, units, table.labels)
+                _check_values(draft, cleaned, table.labels)
+            _check_facts(draft, cleaned, units)
         except (ValueError, RuntimeError, TypeError) as error:
             remedy = "CSV or Parquet" if suffix == ".fif" else "FIF"
             raise InputError(
@@ -142,17 +142,18 @@ def _save_edf(draft: Path, cleaned: Any, units: list[str]) -> None:
 def _range_of(values: np.ndarray) -> tuple[float, float] | None:
     """One whose 16 bits hit every value, if the values are whole multiples of some step, as codes
     and a recorder's samples are. Otherwise edfio takes the values' own range."""
-    gaps = np.diff(np.unique(values))
+    gaps, tolerance = np.diff(np.unique(values)), _EXACT * np.abs(values).max()
     for step in (1.0, float(f"{gaps.min(initial=np.inf):.6g}")) if len(gaps) else (1.0,):
         digits = np.rint(values / step)
-        if np.ptp(digits) < 2**16 and np.allclose(digits * step, values, _EXACT, 0):
-            least = np.clip(_DIGITS[0], digits.max() - 2**16 + 1, digits.min())
-            return round(least * step, 9), round((least + 2**16 - 1) * step, 9)
+        if np.ptp(digits) < 2**16 and (np.abs(digits * step - values) <= tolerance).all():
+            least = np.clip(-(2**15), digits.max() - 2**16 + 1, digits.min())
+            low, high = round(least * step, 9), round((least + 2**16 - 1) * step, 9)
+            return (low, high) if low <= values.min() and values.max() <= high else None
     return None
 
 
-def _check_reads_back(draft: Path, cleaned: Any, units: list[str], changed: list[str]) -> None:
-    back, is_copy = opened(draft), draft.suffix.lower() in edf.SUFFIXES
+def _check_facts(draft: Path, cleaned: Any, units: list[str]) -> None:
+    back = opened(draft)
 
     def facts(source: Any, own_units: list[str]) -> dict[str, Any]:
         return {
@@ -168,20 +169,12 @@ def _check_reads_back(draft: Path, cleaned: Any, units: list[str], changed: list
     for name, expected in facts(cleaned, units).items():
         if found[name] != expected:
             raise ValueError(f"the {name} would change")
-    if not is_copy or not edf.Edf(draft).has_one_rate:
-        return  # FIF has the very numbers, and so has a copy wherever it was not changed
-    both = zip(
-        cleaned.ch_names, cleaned.get_data(), back.get_data(stop=cleaned.n_times), strict=True
-    )
-    for name, ours, theirs in both:
-        stated = np.abs(ours).max() * (_ROUNDED if name in changed else _EXACT)
-        if np.abs(ours - theirs).max() > stated and not (
-            name in changed and _is_rounded(ours, theirs)
-        ):
+
+
+def _check_values(draft: Path, cleaned: Any, changed: list[str]) -> None:
+    """Of a new EDF. FIF has the very numbers, and so has a copy wherever it was not changed."""
+    found = opened(draft).get_data(stop=cleaned.n_times)
+    for name, ours, theirs in zip(cleaned.ch_names, cleaned.get_data(), found, strict=True):
+        bound = np.abs(ours).max() * (_ROUNDED if name in changed else _EXACT)
+        if np.abs(ours - theirs).max() > bound:
             raise ValueError(f"the values of {name!r} would change")
-
-
-def _is_rounded(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """To a recorder's own coarse steps, of which there are still many."""
-    levels = np.unique(theirs)
-    return len(levels) > 8 and np.abs(ours - theirs).max() <= np.diff(levels).min()

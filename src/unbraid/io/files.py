@@ -81,7 +81,7 @@ class FileRecordings(Recordings):
         name = self.tables[0].timeline.clock
         if name is None or not all(name in table.stamps for table in self.tables):
             return None
-        parts = [table.stamps[name] for table in self.tables]
+        parts = [np.asarray(table.stamps[name]) for table in self.tables]
         if len({part.dtype.kind for part in parts}) > 1:
             return None
         return name, self.in_recording_order(joined(parts))

@@ -32,11 +32,11 @@ SIMULATION = Format("lab.simulations.read_simulation", (*_TABLE, *_OF_TEXT))
 PARQUET = Format("parquet.read_parquet", _TABLE, (".parquet", ".pq"))
 HDF5 = Format("hdf5.read_hdf5", _ARCHIVE, (".h5", ".hdf5", ".hdf", ".nc4"))
 NWB = Format("lab.nwb.read_nwb", ("key", "lengths", "bin", "transpose"), (".nwb",))
+_DEEPLABCUT = Format("lab.pose.read_deeplabcut_table", (*_OF_TEXT, "confidence"))
 # Kinds of text table, under what their first lines have.
 _BY_BEGINNING = {
-    rb'(?ims)^"?scorer"? *[,;\t].*^"?coords"? *[,;\t]': Format(
-        "lab.pose.read_deeplabcut_table", (*_OF_TEXT, "confidence")
-    ),
+    rb'(?ims)^"?scorer"? *[,;\t].*^"?coords"? *[,;\t]': _DEEPLABCUT,
+    rb"[,;\t]likelihood[,;\t].*[,;\t]likelihood\b": _DEEPLABCUT,
     rb'\A\W*track"?[,;\t]"?frame_idx"?[,;\t]"?instance\.score': Format(
         "lab.pose.read_sleap_table", (*_OF_TEXT, "confidence")
     ),

@@ -1,6 +1,7 @@
 """The lines of a text table, as views of one buffer of UTF-8."""
 
 import codecs
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,20 +13,25 @@ from unbraid._limits import LONGEST_LINE
 from unbraid.io import text
 
 _SEARCHED = 2**18  # bytes at once, which stay in the cache
+_MAPPED = 2**25  # bytes, from which a file is mapped and not copied
 
 
 class Lines:
     """``edges`` are the places at which lines begin, and then the end of the last."""
 
-    def __init__(self, label: str, content: bytes, notes: list[str] | None = None) -> None:
+    def __init__(
+        self, label: str, content: bytes | mmap.mmap, notes: list[str] | None = None
+    ) -> None:
         self.label, self.content, self.notes = label, content, notes or []
-        if b"\0" in content:
+        if content.find(b"\0") >= 0:
             raise InputError(f"{label} is not a text table. Save it as text in UTF-8.")
         ends, returns = self.places_of(b"\n"), self.places_of(b"\r")
         following = np.frombuffer(content, np.uint8).take(returns + 1, mode="clip")
         if len(alone := returns[following != ord("\n")]):
             ends = np.sort(np.r_[ends, alone])
-        self.edges = np.r_[0, ends[ends + 1 < len(content)] + 1, [len(content)] * bool(content)]
+        self.edges = np.r_[
+            0, ends[ends + 1 < len(content)] + 1, [len(content)] * bool(len(content))
+        ]
         self.edges = self.edges.astype(np.int64)
 
     @classmethod
@@ -33,9 +39,12 @@ class Lines:
         text.check_size(path)
         encoding = text.encoding_of(path, given_encoding)
         with text.decoding(path, encoding), text.open_bytes(path) as file:
-            content = file.read()
-            if encoding != "utf-8" or content.startswith(codecs.BOM_UTF8) or not _is_utf_8(content):
-                content = content.decode(encoding).replace("\ufeff", "").encode()
+            is_mapped = path.stat().st_size > _MAPPED and not text.is_packed(path)
+            content = (
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if is_mapped else file.read()
+            )
+            if encoding != "utf-8" or content[:3] == codecs.BOM_UTF8 or not _is_utf_8(content):
+                content = str(content, encoding).replace("\ufeff", "").encode()
         is_guess = encoding == text.WESTERN and not given_encoding
         note = f"{path} is read as Windows-1252. --encoding names another."
         return cls(str(path), content, [note] * is_guess)
@@ -67,7 +76,7 @@ class Lines:
             )
 
 
-def _is_utf_8(content: bytes) -> bool:
+def _is_utf_8(content: bytes | mmap.mmap) -> bool:
     """Without the copy that decoding would make."""
     ends = pa.py_buffer(np.array([0, len(content)], np.int64))
     try:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from unbraid.io.tables.cells import is_value
 
@@ -46,7 +46,10 @@ def joined_names(
 
 def _spread(cells: list[str]) -> list[str]:
     """A merged cell is saved in its first column alone."""
-    return list(accumulate(cells, lambda left, cell: cell or left))
+    spread = list[str]()
+    for cell in cells:
+        spread.append(cell or "".join(spread[-1:]))
+    return spread
 
 
 def _are_distinct(names: Sequence[str]) -> bool:

@@ -38,8 +38,10 @@ class Rows:
         self._label, self._layout = lines.label, layout
         firsts = _first_lines(lines, layout)
         self._texts = lines.between(np.r_[lines.edges[firsts], lines.edges[-1]])
+        self._has_quotes = lines.content.find(b'"', lines.edges[firsts[0]]) >= 0
+        beginnings = np.frombuffer(lines.content, np.uint8)[lines.edges[firsts]]
         self._orders = {0: list(range(layout.width))}  # of the columns, from some text on
-        self._kept = np.flatnonzero(self._are_rows(firsts + 1, keep_empty))
+        self._kept = np.flatnonzero(self._are_rows(firsts + 1, beginnings, keep_empty))
         self.numbers = firsts[self._kept] + 1
         step = max(_FEWEST_ROWS_AT_ONCE, len(firsts) * _BYTES_AT_ONCE // len(lines.content))
         cuts = {*range(0, len(self._kept), step), *self._kept.searchsorted([*self._orders])}
@@ -86,7 +88,7 @@ class Rows:
                 dtype=dict.fromkeys(as_text, pd.ArrowDtype(pa.large_string())),
                 keep_default_na=False,
                 na_values={at: [""] + ["NaN", "nan", "NA"] * (at not in as_text) for at in order},
-                skipinitialspace=True,
+                skipinitialspace=self._has_quotes,  # which is slower
                 skip_blank_lines=False,
                 low_memory=False,
                 decimal=decimal,
@@ -100,7 +102,7 @@ class Rows:
         # pandas fills a short row with missing values, without a word.
         if cells.shape[1] != width or cells[width - 1].hasnans:
             self._check_widths(texts, self.numbers[rows])
-        if cells.shape[1] < width:  # some rows end in further delimiters
+        if cells.shape[1] != width:  # some rows end in further delimiters, or in a remark
             with suppress(pd.errors.ParserError):
                 cells = split(names=range(width), usecols=range(width), index_col=False)
         if len(cells) != len(kept):
@@ -108,7 +110,7 @@ class Rows:
                 f"{self._label}, line {self.numbers[rows][-1]}: a quotation mark is never closed, "
                 "and takes in the lines below. Close it or remove it."
             )
-        return cells[order].set_axis(range(width), axis=1)
+        return cells.set_axis(np.argsort(order), axis=1)
 
     def _check_widths(self, texts: pa.Array, numbers: np.ndarray) -> None:
         delimiter, width, names = self._layout.delimiter, self._layout.width, self._layout.header
@@ -133,11 +135,17 @@ class Rows:
         )
         return next(rows).cells
 
-    def _are_rows(self, numbers: np.ndarray, keep_empty: bool) -> np.ndarray:
-        """For each text. A row of empty cells among the others may be one, but no blank line."""
+    def _are_rows(
+        self, numbers: np.ndarray, beginnings: np.ndarray, keep_empty: bool
+    ) -> np.ndarray:
+        """For each text, from its line's number and its first byte. A row of empty cells among the
+        others may be one, but no blank line."""
         delimiter, width, *_, labelled, _, notes = self._layout
         blank = rf'[\s"\x1a\xa0{re.escape(delimiter.strip())}]*$'
-        is_row = ~np.asarray(pc.match_substring_regex(self._texts, rf'^(?:[\s"]*[#%/@]|{blank})'))
+        is_row = (beginnings >= ord("0")) & (beginnings <= ord("9"))
+        others = self._texts.filter(~is_row) if is_row.mean() > 0.9 else self._texts
+        is_odd = np.asarray(pc.match_substring_regex(others, rf'^(?:[\s"]*[#%/@]|{blank})'))
+        is_row[slice(None) if others is self._texts else ~is_row] = ~is_odd
         odd = self._texts.take(places := np.flatnonzero(~is_row))
         is_blank = np.asarray(pc.match_substring_regex(odd, f"^{blank}"))
         noted: dict[str, list[int]] = {_COMMENTED: [], _LABELLED: []}

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from unbraid._errors import InputError
@@ -81,8 +82,9 @@ class TextColumns:
             self.layout.notes.append(f"{self.label}: words {example} are taken as missing.")
             words -= set(statuses)
         faults = ((int(row), cell) for row, cell in zip(odd, spelled, strict=True) if cell in words)
-        shown = with_points.to_numpy() if at in self.spelled else None
-        if shown is not None:
+        # As Arrow has them, for a million Python strings would take long to make.
+        shown = pd.arrays.ArrowExtensionArray(with_points) if at in self.spelled else None
+        if shown is not None and len(odd):
             shown[odd] = spelled
         return Column(name, values, shown, next(faults, None) if words else None)
 

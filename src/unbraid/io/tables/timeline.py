@@ -50,7 +50,9 @@ def by_groups(sheet: Sheet, group: Column | None) -> Timeline:
     parts = np.repeat(np.arange(len(sheet.lengths or [0])), sheet.lengths or [n_rows])
     if group is not None:
         labels = pd.factorize(group.shown)[0]
-        absent = (labels < 0) | (group.shown == "" if group.shown.dtype == object else False)
+        absent = (labels < 0) | (
+            np.asarray(group.shown, object) == "" if group.shown.dtype.kind in "OU" else False
+        )
         empty = _is_empty_row(sheet, np.flatnonzero(absent))
         if not empty.all():
             row = np.flatnonzero(absent)[empty.argmin()]
@@ -95,9 +97,9 @@ def break_at_jumps(
         clocks = [(c, t) for c, t in counters if (_steps(timeline, t) != 0).mean() > 0.5]
     if not clocks:
         return
-    column, times = max(clocks, key=lambda clock: (_steps(timeline, clock[1]) > 0).sum())
+    each = ((column, times, _steps(timeline, times)) for column, times in clocks)
+    column, times, steps = max(each, key=lambda clock: (clock[2] > 0).sum())
     _check_filled(sheet, timeline, column, times, options)
-    steps = _steps(timeline, times)
     backwards = steps < 0
     # Tables that were joined end to end keep their own row numbers.
     restarts = backwards & (times <= times[0]) & (np.roll(steps, -1) > 0) & (not is_time)
@@ -144,6 +146,9 @@ def break_at_jumps(
 
 def _steps(timeline: Timeline, times: np.ndarray) -> np.ndarray:
     """Into each row, from the last that has a time. NaN at the start of a recording."""
+    if np.isfinite(times).all():
+        with np.errstate(over="ignore"):
+            return np.where(timeline.starts, np.nan, np.diff(times, prepend=np.nan))
     steps, known = np.full(len(times), np.nan), np.flatnonzero(np.isfinite(times))
     same = np.diff(np.cumsum(timeline.starts)[known]) == 0
     with np.errstate(over="ignore"):
@@ -198,6 +203,9 @@ def _times(
         for name, times in readings.items()
         if understood[name] == max(understood.values())
     }
+    if len(steps) == 1:
+        timeline.date_orders[column.name] = next(iter(steps))
+        return readings[next(iter(steps))]
     fewest = min((one < 0).sum() for one in steps.values())
     jumps = {name: jumps_in(one) for name, one in steps.items() if (one < 0).sum() == fewest}
     best = min(jumps, key=lambda name: jumps[name].sum())

@@ -32,7 +32,7 @@ _FEWEST_SEEN = 0.2  # of the frames, that must show a part for it to be kept
 
 
 def read_sleap_table(path: Path, options: ReadOptions) -> Sheet:
-    content = Lines.of_file(path, options.encoding).content
+    content = Lines.of_file(path, options.encoding).content[:]
     delimiter = max(",;\t", key=content.partition(b"\n")[0].decode().count)
     with parsing(path, "SLEAP table"):
         decimal = options.decimal or ("," if delimiter == ";" and b"," in content else ".")
@@ -62,6 +62,11 @@ def read_deeplabcut_table(path: Path, options: ReadOptions) -> Sheet:
     table, label = Lines.of_file(path, options.encoding), str(path)
     head = list(islice(table, 40))
     firsts = [re.split(r"[,;\t]", line)[0].strip('" ').lower() for line in head]
+    if not {"scorer", "coords"} <= {*firsts}:
+        raise InputError(
+            f"{path} has DeepLabCut's columns, but its first does not say 'scorer' and 'coords'. "
+            "Give the file as DeepLabCut wrote it."
+        )
     head = head[firsts.index("scorer") : firsts.index("coords") + 1]
     delimiter = max(",;\t", key=head[0].count)
     levels = [row.cells for row in split_rows(label, head, delimiter)]
