@@ -31,10 +31,45 @@ def square_mixing(factors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return _rotated(signal, width, rng)
 
 
+def deep_bends(factors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Five rotations, each followed by a saturating bend in every axis."""
+    signal = factors
+    for _ in range(5):
+        sums = standardised(_rotated(signal, factors.shape[1], rng))
+        signal = np.tanh(1.5 * sums) + 0.1 * sums
+    return signal
+
+
+def deep_couplings(factors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Four rotations, each followed by an affine coupling: half of the axes set a scale and a shift
+    for each of the others, through a layer of tanh units."""
+    signal, width = standardised(factors), factors.shape[1]
+    for _ in range(4):
+        kept, moved = np.hsplit(standardised(_rotated(signal, width, rng)), [width // 2])
+        scales, shifts = (saturating_sensors(kept, moved.shape[1], rng) for _ in range(2))
+        signal = np.c_[kept, moved * np.exp(0.8 * np.tanh(scales)) + shifts]
+    return signal
+
+
+def deep_twists(factors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Four rotations, after each of which the axes are turned in pairs, by an angle that grows with
+    the pair's radius. That keeps all volumes."""
+    signal, half = standardised(factors), factors.shape[1] // 2
+    for _ in range(4):
+        signal = _rotated(signal, factors.shape[1], rng)
+        pairs = signal[:, :half] + 1j * signal[:, half : 2 * half]
+        pairs *= np.exp(1j * rng.choice([-0.7, 0.7], half) * np.abs(pairs))
+        signal = np.c_[pairs.real, pairs.imag, signal[:, 2 * half :]]
+    return signal
+
+
 MIXINGS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "smooth": smooth_mixing,
     "saturating": saturating_mixing,
     "square": square_mixing,
+    "bends": deep_bends,
+    "couplings": deep_couplings,
+    "twists": deep_twists,
 }
 
 
