@@ -48,8 +48,8 @@ def unbroken(tmp_path_factory):
 
 
 def every(monkeypatch, steps, act):
-    """Do something in the middle of every so manyth step of the recipe. The steps of the decoder and
-    of the diagnosis do not count: they take a second, and are done again."""
+    """Do something in the middle of every so manyth step of the recipe. The steps of the decoder
+    and of the diagnosis do not count: they take a second, and are done again."""
     counter, step = count(1), Soap.step
     monkeypatch.setattr(regression, "Soap", type("Uncounted", (Soap,), {"step": step}))
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from unbraid.experiments.cells import RECIPES, Experiment
-from unbraid.experiments.cpc import cpc_data, cpc_minigrid, cpc_probes
+from unbraid.experiments.cpc import cpc_agents, cpc_data, cpc_probes
 from unbraid.experiments.frames.frame_cells import ident_source, kitti_source
 from unbraid.experiments.paper import (
     ablation,
@@ -34,7 +34,10 @@ EXPERIMENTS = {
         )
         for name in cpc_data.LAYOUTS
     },
-    "cpc-minigrid": Experiment(cpc_minigrid.plan, cpc_minigrid.report),
+    **{
+        f"cpc-{task}": Experiment(partial(cpc_agents.plan, task), partial(cpc_agents.report, task))
+        for task in cpc_agents.TASKS
+    },
 }
 # These are written together with the table of the same runs.
 ALIASES = {"table-s1": "table1", "table-s2": "table2"}

@@ -13,7 +13,7 @@ from unbraid._version import __version__
 from unbraid.datasets import Mixing, Process, scenario
 from unbraid.experiments import settling
 from unbraid.experiments.cells import Cell, Result
-from unbraid.experiments.cpc import cpc_minigrid, cpc_probes
+from unbraid.experiments.cpc import cpc_agents, cpc_probes
 from unbraid.experiments.frames.frame_cells import FrameCell
 from unbraid.experiments.frames.frame_running import run_on_frames
 from unbraid.experiments.offsets import ClosedForms, grid
@@ -32,7 +32,7 @@ def run_cell(cell: Cell) -> Result:
             Cell: _run_on_planted,
             FrameCell: run_on_frames,
             cpc_probes.CpcCell: cpc_probes.run,
-            cpc_minigrid.AgentCell: cpc_minigrid.run,
+            cpc_agents.AgentCell: cpc_agents.run,
         }
         result = runners[type(cell)](cell)
     except DivergenceError as error:

@@ -1,4 +1,4 @@
-"""A2C on a MiniGrid task, with and without CPC as an auxiliary loss."""
+"""A2C on tasks that take memory, with and without CPC as an auxiliary loss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from unbraid.experiments.cells import Cell, Finished, Report, Result
 from unbraid.experiments.cpc.cpc_probes import CpcCell
 from unbraid.plots._style import GREY, INK, plain
 
-# The agent must go to the object that matches one it saw at the start. A guess returns under 0.5.
-TASK = "MiniGrid-MemoryS7-v0"
-STEPS, POINTS = 150_000, 20  # of the environment; and of a curve
+# Each one's title, and its steps of the environment.
+TASKS = {"corridor": ("The corridor", 2_000_000), "minigrid": ("MiniGrid-MemoryS7-v0", 150_000)}
+POINTS = 20  # of a curve
 VARIANTS = {"a2c": ("A2C", GREY), "a2c+cpc": ("A2C with CPC", INK)}
 
 
@@ -29,29 +29,29 @@ class AgentCell(CpcCell):
         return 5
 
 
-def plan() -> list[Cell]:
-    return [AgentCell("minigrid", 0, "infonce", variant=variant) for variant in VARIANTS]
+def plan(task: str) -> list[Cell]:
+    return [AgentCell(task, 0, "infonce", variant=variant) for variant in VARIANTS]
 
 
 def run(cell: AgentCell) -> Result:
     try:
-        from unbraid.experiments.cpc.grid_agent import episodes
+        from unbraid.experiments.cpc.agents import episodes
     except ImportError as error:
         raise InputError(
-            f"cpc-minigrid needs extras ({error}): pip install 'unbraid[rl]'"
+            f"This experiment needs extras ({error}): pip install 'unbraid[rl]'"
         ) from None
-    steps = cell.steps or STEPS
+    steps = cell.steps or TASKS[cell.scenario][1]
     preset = "paper" if cell.recipe == "paper" else "auto"
-    ends, returns = episodes(TASK, cell.variant != "a2c", preset, steps, cell.seed)
+    ends, returns = episodes(cell.scenario, cell.variant != "a2c", preset, steps, cell.seed)
     bins = np.minimum(np.array(ends, int) * POINTS // steps, POINTS - 1)
     means = np.bincount(bins, returns, POINTS) / np.bincount(bins, minlength=POINTS).clip(min=1)
     return {"curve": means.round(3).tolist(), "steps": steps}
 
 
-def report(cells: Sequence[Cell], finished: Finished) -> Report:
+def report(task: str, cells: Sequence[Cell], finished: Finished) -> Report:
     figure, rows, file = Figure((6, 3.2), dpi=110, layout="constrained"), [], BytesIO()
     ax = plain(figure.subplots())
-    for cell, (name, colour) in zip(plan(), VARIANTS.values(), strict=True):
+    for cell, (name, colour) in zip(plan(task), VARIANTS.values(), strict=True):
         if not (runs := finished.of(cell)):
             rows.append([name, markdown.MISSING, ""])
             continue
@@ -66,7 +66,7 @@ def report(cells: Sequence[Cell], finished: Finished) -> Report:
     ax.set(xlabel="environment steps", ylabel="mean return of an episode", ylim=(0, 1))
     figure.savefig(file, format="png", metadata={"Software": None})
     header = ["Agent", "Over the whole run", "In its last tenth"]
-    title = f"{TASK}: mean return, with its 95% interval over the seeds"
+    title = f"{TASKS[task][0]}: mean return, with its 95% interval over the seeds"
     return Report(markdown.table(title, header, rows), file.getvalue())
 
 

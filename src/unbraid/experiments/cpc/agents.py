@@ -1,4 +1,4 @@
-"""The agent of the MiniGrid experiment. Importing this needs the rl extras."""
+"""The agents of the experiments on CPC. Importing this needs the rl extras."""
 
 from typing import Any
 
@@ -11,9 +11,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
 from torch import Tensor, nn
 
-from unbraid.rl import PredictiveA2C
+from unbraid.rl import Corridor, PredictiveA2C, RecurrentPredictiveA2C
 
-ENVIRONMENTS = 16
+GRID, ENVIRONMENTS = "MiniGrid-MemoryS7-v0", 16
 VIEW = 3  # cells a side, so that the cue is out of sight when the agent must choose
 REMEMBERED = 8  # the latest views, which are all the memory that it has
 MOVES = 3  # turning either way, and going forward; the task needs no other action
@@ -36,17 +36,27 @@ class GridEncoder(BaseFeaturesExtractor):
         return self.layers(torch.cat(codes, dim=2).flatten(1).float())
 
 
-def episodes(
-    task: str, with_cpc: bool, preset: str, steps: int, seed: int
-) -> tuple[list[int], list[float]]:
-    """The step at which each episode of a training run ended, and its return."""
+def _in_the_corridor(preset: str, seed: int) -> RecurrentPredictiveA2C:
+    return RecurrentPredictiveA2C(
+        "MlpLstmPolicy",
+        Corridor(),
+        preset=preset,
+        policy_kwargs={"net_arch": [64]},
+        learning_rate=5e-3,
+        ent_coef=0.01,
+        seed=seed,
+    )
+
+
+def _on_the_grid(preset: str, seed: int) -> PredictiveA2C:
+    """It must go to the object that matches one it saw at the start. A guess returns under 0.5."""
 
     def environment() -> gymnasium.Env:
-        views = ImgObsWrapper(gymnasium.make(task, agent_view_size=VIEW, disable_env_checker=True))
+        views = ImgObsWrapper(gymnasium.make(GRID, agent_view_size=VIEW, disable_env_checker=True))
         views.action_space = gymnasium.spaces.Discrete(MOVES)
         return gymnasium.wrappers.FlattenObservation(views)
 
-    agent = PredictiveA2C(
+    return PredictiveA2C(
         "MlpPolicy",
         VecFrameStack(make_vec_env(environment, ENVIRONMENTS, seed), REMEMBERED),
         preset=preset,
@@ -59,6 +69,13 @@ def episodes(
         ent_coef=0.01,
         seed=seed,
     )
+
+
+def episodes(
+    task: str, with_cpc: bool, preset: str, steps: int, seed: int
+) -> tuple[list[int], list[float]]:
+    """The step at which each episode of a training run ended, and its return."""
+    agent = _in_the_corridor(preset, seed) if task == "corridor" else _on_the_grid(preset, seed)
     agent.weight *= with_cpc
     agent.set_logger(Logger(None, []))  # the usual one leaves a folder behind
     ends, returns = [], []
