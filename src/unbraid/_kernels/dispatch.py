@@ -1,59 +1,68 @@
-"""Chooses a back end for the all-pairs reduction and ties it into autograd."""
+"""Chooses a back end for the all-pairs reduction."""
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from unbraid._errors import UnbraidWarning
 from unbraid._kernels.problem import Operands, Problem
 from unbraid._kernels.torch import products, tiled
+from unbraid._kernels.tracing import is_traced
 
 Backend = Callable[[Operands, Problem, bool], tuple[Tensor, Operands | None]]
 
 PRODUCTS_FROM = 32  # axes
 FEWEST_FOR_PRODUCTS = 256  # anchors, on a CPU; with fewer, torch's calls take most of the time
-
-
-def all_pairs(operands: Operands, problem: Problem, weight: float = 1.0) -> Tensor:
-    """Apply the reduction to each anchor's row of dissimilarities, and sum, times ``weight``."""
-    if torch.compiler.is_compiling():
-        # torch.compile cannot trace Numba, and would unroll the tiles.
-        return torch.compiler.disable(_run)(operands, problem, weight)
-    return _run(operands, problem, weight)
-
-
-def by_anchor(operands: Operands, problem: Problem) -> Tensor:
-    """`all_pairs` without the sum."""
-    apply = torch.compiler.disable(_ByAnchor.apply) if torch.compiler.is_compiling() else None
-    return (apply or _ByAnchor.apply)(problem, *operands)
+WORK_FOR_A_CALL = 2**13  # pairs times axes; many smaller batches are quicker together in torch
 
 
 def each_row(
-    operands: Operands, problem: Problem, with_gradients: bool = False
+    operands: Operands,
+    problem: Problem,
+    with_gradients: bool = False,
+    weights: Tensor | None = None,
 ) -> tuple[Tensor, Operands | None]:
-    """Each anchor's value and, if asked, the gradients of their sum; outside autograd."""
-    backend, kind = _backend(operands.anchors, problem), operands.anchors.device.type
-    with torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext():
-        return backend(operands, problem, with_gradients)
+    """Each anchor's value and, if asked, the gradients of their sum; outside autograd.
+
+    The compiled kernels give all anchors one weight, and so unequal ``weights`` take plain torch.
+    """
+    anchors = operands.anchors
+    if torch.is_autocast_enabled(kind := "cpu" if anchors.is_cpu else anchors.device.type):
+        with torch.autocast(kind, enabled=False):
+            return each_row(operands, problem, with_gradients, weights)
+    if anchors.ndim > 2:
+        return _each_batch(operands, problem, with_gradients, weights)
+    if weights is not None and not bool((weights == weights[0]).all()):
+        return tiled.reduce(operands, problem, with_gradients, weights)
+    values, gradients = _backend(anchors, problem)(operands, problem, with_gradients)
+    if weights is not None and gradients is not None:
+        gradients = Operands(*(weights[0] * part for part in gradients))
+    return values, gradients
+
+
+def _each_batch(
+    operands: Operands, problem: Problem, with_gradients: bool, weights: Tensor | None
+) -> tuple[Tensor, Operands | None]:
+    if operands.anchors.shape[-2:].numel() * operands.negatives.shape[-2] < WORK_FOR_A_CALL:
+        return tiled.reduce(operands, problem, with_gradients, weights)
+    values, gradients = [], []
+    for at, parts in enumerate(zip(*operands, strict=True)):
+        own = None if weights is None else weights[at]
+        rows, pulls = each_row(Operands(*parts), problem, with_gradients, own)
+        values.append(rows)
+        gradients.append(pulls or ())
+    stacked = [torch.stack(parts) for parts in zip(*gradients, strict=True)]
+    return torch.stack(values), Operands(*stacked) if stacked else None
 
 
 def can_be_relative(anchors: Tensor, betas: tuple[float, ...] | None) -> bool:
     """Whether the back end for these anchors knows `Problem.is_relative`."""
-    if torch.compiler.is_compiling() or anchors.dtype != torch.float32 or not anchors.is_cpu:
+    if is_traced() or anchors.dtype != torch.float32 or not anchors.is_cpu:
         return False
     return has_numba() and not _suits_products(anchors, betas)
-
-
-def _run(operands: Operands, problem: Problem, weight: float) -> Tensor:
-    if torch.is_grad_enabled() and any(part.requires_grad for part in operands):
-        return _AllPairs.apply(problem, weight, *operands)
-    return (weight * each_row(operands, problem)[0].sum()).to(operands.anchors.dtype)
 
 
 def _backend(anchors: Tensor, problem: Problem) -> Backend:
@@ -65,7 +74,7 @@ def _backend(anchors: Tensor, problem: Problem) -> Backend:
 
 
 def _suits_products(anchors: Tensor, betas: tuple[float, ...] | None) -> bool:
-    n_anchors, n_axes = anchors.shape
+    n_anchors, n_axes = anchors.shape[-2:]
     if n_axes < PRODUCTS_FROM or not (betas is None or set(betas) == {2}):
         return False
     if anchors.is_cpu and has_numba():
@@ -128,41 +137,3 @@ def _warn_of_fallback(compiler: str, error: Exception) -> None:
         UnbraidWarning,
         stacklevel=3,
     )
-
-
-class _AllPairs(torch.autograd.Function):
-    """The result is a scalar, so forward finds the gradients and backward only scales them."""
-
-    @staticmethod
-    def forward(ctx: Any, problem: Problem, weight: float, *operands: Tensor) -> Tensor:
-        values, gradients = each_row(Operands(*operands), problem, True)
-        assert gradients is not None
-        ctx.save_for_backward(*gradients)
-        ctx.weight = weight
-        return (weight * values.sum()).to(operands[0].dtype)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *torch._foreach_mul(ctx.saved_tensors, scale * ctx.weight)
-
-
-class _ByAnchor(torch.autograd.Function):
-    """The anchors' weights are known only in backward, which so has to go through the pairs again.
-    The compiled kernels give all anchors one weight, and so unequal ones take plain torch."""
-
-    @staticmethod
-    def forward(ctx: Any, problem: Problem, *operands: Tensor) -> Tensor:
-        ctx.problem = problem
-        ctx.save_for_backward(*operands)
-        return each_row(Operands(*operands), problem)[0].to(operands[0].dtype)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-        operands = Operands(*ctx.saved_tensors)
-        if bool((weights == weights[0]).all()):
-            gradients = each_row(operands, ctx.problem, True)[1]
-            return None, *(weights[0] * gradient for gradient in gradients or ())
-        with torch.autocast(weights.device.type, enabled=False):
-            return None, *(tiled.reduce(operands, ctx.problem, True, weights)[1] or ())

@@ -20,12 +20,19 @@ class Operands(NamedTuple):
     """The differentiable inputs, or their gradients.
 
     ``delta[i, j] = d(anchors[i], negatives[j]) + anchor_offsets[i] + negative_offsets[j]``
+
+    All four may have the same leading dimensions, for batches that do not meet.
     """
 
     anchors: Tensor  # (B, n)
     negatives: Tensor  # (M, n)
     anchor_offsets: Tensor  # (B,)
     negative_offsets: Tensor  # (M,)
+
+    def of(self, rows: slice) -> "Operands":
+        """With only these anchors."""
+        anchors, offsets = self.anchors[..., rows, :], self.anchor_offsets[..., rows]
+        return Operands(anchors, self.negatives, offsets, self.negative_offsets)
 
 
 class Problem(NamedTuple):

@@ -18,7 +18,9 @@ from unbraid._kernels import (
     by_anchor,
     can_be_relative,
     constant,
+    diagonal,
     each_row,
+    is_traced,
     powers,
 )
 
@@ -33,7 +35,10 @@ HALVES = ("second", "first", "both")
 
 
 class Contrast(NamedTuple):
-    """Eq. 2: ``delta(z[i], y[j]) = d(z[i], y[j]) + alpha[i] + alpha_tilde(y[j])``."""
+    """Eq. 2: ``delta(z[i], y[j]) = d(z[i], y[j]) + alpha[i] + alpha_tilde(y[j])``.
+
+    Any leading dimensions are batches that do not meet, and each has its own means and totals.
+    """
 
     z: Tensor
     z_tilde: Tensor
@@ -43,10 +48,14 @@ class Contrast(NamedTuple):
     alpha_negatives: Tensor
     betas: tuple[float, ...] | None  # None: d is minus the dot product
     excluded: Tensor  # for each anchor, the rows of `negatives` that it does not meet
-    n_negative_pairs: int
+    n_negative_pairs: int  # in one batch
     on_all_ranks: bool = False  # each has this same batch, and sums over a share of its anchors
     per_anchor: bool = False  # the means below then give each anchor's term, whose mean they are
     is_relative: bool = False  # see `less_positives`
+
+    @property
+    def n_anchors(self) -> int:
+        return self.z.shape[-2]
 
     @property
     def terms(self) -> Tensor:
@@ -58,7 +67,7 @@ class Contrast(NamedTuple):
     @property
     def positive(self) -> Tensor:
         """``delta(z[i], z_tilde[i])``."""
-        return self.terms.sum(1) + self.alpha + self.alpha_tilde
+        return self.terms.sum(-1) + self.alpha + self.alpha_tilde
 
     def less_positives(self) -> "Contrast":
         """For InfoNCE: each anchor's row of delta, less its positive.
@@ -73,34 +82,39 @@ class Contrast(NamedTuple):
         return self._replace(alpha=self.alpha - self.positive)
 
     def mean(self, positives: Tensor) -> Tensor:
-        return positives if self.per_anchor else positives.mean()
+        return positives if self.per_anchor else positives.mean(-1)
 
     def total(self, reduction: Reduction, weight: float) -> Tensor:
         """The sum over the anchors, times ``weight``."""
         if self.per_anchor:
-            return weight * len(self.z) * by_anchor(*self._task(reduction))
+            return weight * self.n_anchors * by_anchor(*self._task(reduction))
         if not self.on_all_ranks:
             return all_pairs(*self._task(reduction), weight)
-        own = _ranks.share(len(self.z))
+        own = _ranks.share(self.n_anchors)
         operands, problem = self._task(reduction, own)
         # A rank without anchors must still join in the backward pass.
         idle = own.start == own.stop
-        part = 0 * sum(one.sum() for one in operands) if idle else all_pairs(operands, problem)
-        return weight * _ranks.summed(torch.as_tensor(part))
+        part = _nothing(operands) if idle else all_pairs(operands, problem)
+        return weight * _ranks.summed(part)
 
     def rows(self, reduction: Reduction, with_gradients: bool = False) -> Rows:
         """Each anchor's part of `total`, outside autograd."""
         return each_row(*self._task(reduction), with_gradients)
 
     def _task(self, reduction: Reduction, own: slice | None = None) -> tuple[Operands, Problem]:
-        z, alpha, excluded = (
-            part if own is None else part[own] for part in (self.z, self.alpha, self.excluded)
-        )
-        operands = Operands(z, self.negatives, alpha, self.alpha_negatives)
+        operands = Operands(self.z, self.negatives, self.alpha, self.alpha_negatives)
+        excluded = self.excluded
+        if own is not None:
+            operands, excluded = operands.of(own), excluded[own]
         return operands, Problem(reduction, self.betas, excluded, self.is_relative)
 
     def mean_over_negatives(self, reduction: Reduction) -> Tensor:
         return self.total(reduction, 1 / max(1, self.n_negative_pairs))
+
+
+def _nothing(operands: Operands) -> Tensor:
+    """A total of no anchors, which still depends on every operand."""
+    return operands.anchor_offsets.sum(-1) + 0 * sum(part.sum() for part in operands)
 
 
 def contrast(
@@ -119,22 +133,22 @@ def contrast(
     check_batch(z, z_tilde, negatives)
     check_choice("similarity", similarity, SIMILARITIES)
     check_temperature(temperature)
-    betas = check_betas(beta, z.shape[1]) if similarity == "distance" else None
+    betas = check_betas(beta, z.shape[-1]) if similarity == "distance" else None
     negatives = name_if_half(negatives, z, z_tilde)
     # Half precision cannot hold a sum over thousands of negatives.
     dtype = reduce(torch.promote_types, (z.dtype, z_tilde.dtype), torch.float32)
 
     def place(points: Tensor) -> Tensor:
-        points = points.to(dtype)
+        points = points if points.dtype is dtype else points.to(dtype)
         if similarity == "cosine":
             # A zero row stays as it is. Under a floor, its gradient would overflow half precision.
-            lengths = torch.linalg.vector_norm(points, dim=1, keepdim=True)
+            lengths = torch.linalg.vector_norm(points, dim=-1, keepdim=True)
             points = points / torch.where(lengths > 0, lengths, 1)
         if scale is not None:
             points = points * scale
         if isinstance(temperature, Tensor):
             exponents = constant(tuple(-1 / b for b in betas or [2]), dtype, points.device)
-            return points * temperature.to(points).reshape(()) ** exponents
+            return points * (temperature.to(points).reshape(()).log() * exponents).exp()
         if temperature == 1:
             return points
         sharper = tuple(temperature ** (-1 / b) for b in betas or [2])
@@ -156,18 +170,19 @@ def contrast(
         alpha_negatives = alpha_tilde
     first, second = _offsets("alpha", alpha, z), _offsets("alpha_tilde", alpha_tilde, z)
 
-    own = torch.arange(len(z), device=z.device)[:, None]
+    size = z.shape[-2]
+    own = diagonal(size, z.device)
     if isinstance(negatives, Tensor):
-        pool, excluded = place(negatives), own[:, :0]
+        pool, excluded = place(negatives).expand(*z.shape[:-2], -1, -1), own[:, :0]
     else:
         pool, excluded = (z_tilde if negatives == "second" else z), own
     is_second = pool is z_tilde and alpha_negatives is alpha_tilde
     pool_offsets = second if is_second else _offsets("alpha_negatives", alpha_negatives, pool)
     if isinstance(negatives, str) and negatives == "both":
-        pool, pool_offsets = torch.cat([z, z_tilde]), torch.cat([pool_offsets, second])
-        excluded = torch.cat([own, own + len(z)], dim=1)
+        pool, pool_offsets = torch.cat([z, z_tilde], -2), torch.cat([pool_offsets, second], -1)
+        excluded = torch.cat([own, own + size], dim=1)
 
-    count = len(z) * len(pool) - excluded.numel()
+    count = size * (pool.shape[-2] - excluded.shape[1])
     return Contrast(z, z_tilde, pool, first, second, pool_offsets, betas, excluded, count)
 
 
@@ -179,7 +194,8 @@ def check_temperature(temperature: Temperature) -> Temperature:
             f"temperature must be one number, but has shape {tuple(temperature.shape)}. For a "
             "scale on each axis, use DeltaLoss with learn_scale=True."
         )
-    if not 0 < (value := temperature.item()) < torch.inf:
+    # Where its value cannot be read, one that is not above 0 makes the loss NaN.
+    if not is_traced() and not 0 < (value := temperature.item()) < torch.inf:
         raise InputError(
             f"temperature must be a finite number above 0, but is {value:g}. If it is learned, "
             "learn its logarithm, or clamp it after each step."
@@ -196,30 +212,43 @@ def check_batch(z: Tensor, z_tilde: Tensor, negatives: str | Tensor) -> None:
     for name, points in (("z", z), ("z_tilde", z_tilde)):
         if not isinstance(points, Tensor) or points.is_complex():
             raise InputError(f"{name} must be a real torch.Tensor; see torch.as_tensor.")
-    if z.ndim != 2 or z.shape != z_tilde.shape or z.numel() == 0:
+    if z.ndim < 2 or z.shape != z_tilde.shape or z.numel() == 0:
         raise InputError(
-            "z and z_tilde must have one and the same shape (pairs, axes), neither of them 0, but "
-            f"have {tuple(z.shape)} and {tuple(z_tilde.shape)}."
+            "z and z_tilde must have one and the same shape (..., pairs, axes), with no 0 in it, "
+            f"but have {tuple(z.shape)} and {tuple(z_tilde.shape)}."
         )
     negatives = name_if_half(negatives, z, z_tilde)
     if not isinstance(negatives, Tensor):
         check_choice("negatives, unless it is a tensor,", negatives, HALVES)
-        if len(z) < 2:
+        if z.shape[-2] < 2:
             raise InputError("A batch of one pair has no negatives. Use more, or pass negatives.")
-    elif negatives.ndim != 2 or negatives.shape[1] != z.shape[1] or len(negatives) == 0:
+    elif not (
+        negatives.ndim >= 2
+        and negatives.shape[:-2] in ((), z.shape[:-2])
+        and negatives.shape[-1] == z.shape[-1]
+        and negatives.shape[-2] > 0
+    ):
         raise InputError(
-            f"negatives must have shape (at least 1, {z.shape[1]}), "
-            f"but has {tuple(negatives.shape)}."
+            f"negatives must have shape (at least 1, {z.shape[-1]}), with all of z's leading "
+            f"dimensions or none, but has {tuple(negatives.shape)}."
         )
 
 
 def _offsets(name: str, values: Offsets, points: Tensor) -> Tensor:
+    rows = points.shape[:-1]
     if values is None:
-        return points.new_zeros(len(points))
-    values = torch.as_tensor(values, dtype=points.dtype, device=points.device)
-    if values.shape not in ((), (1,), (len(points),), (len(points), 1)):
+        return points.new_zeros(rows)
+    if not isinstance(values, Tensor):
+        values = torch.tensor(values, dtype=points.dtype)
+    if values.dtype is not points.dtype or values.device != points.device:
+        values = values.to(points)
+    if values.shape == rows:
+        return values
+    if values.shape == (*rows, 1):
+        return values[..., 0]
+    if values.shape not in ((), (1,), rows[-1:]):
         raise InputError(
-            f"{name} must be one number or have shape ({len(points)},), "
+            f"{name} must be one number or have shape {tuple(rows)}, "
             f"but has shape {tuple(values.shape)}."
         )
-    return values if values.shape == (len(points),) else values.reshape(-1).expand(len(points))
+    return values.expand(rows)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -24,7 +25,7 @@ def nce(delta: Contrast, noise_ratio: float = 1) -> Tensor:
 
 def infonce(delta: Contrast) -> Tensor:
     """Eq. 4, divided through by its numerator: ``E log(1 + sum exp(delta+ - delta-))``."""
-    return delta.less_positives().total(Reduction.LOG1P_SUM_EXP, 1 / len(delta.z))
+    return delta.less_positives().total(Reduction.LOG1P_SUM_EXP, 1 / delta.n_anchors)
 
 
 def infonce_of_each(delta: Contrast) -> Tensor:
@@ -49,16 +50,16 @@ def _original_scl(delta: Contrast) -> Tensor:
     """Eq. 5 with the similarity itself where ``exp(-d)`` stands, as in HaoChen et al. 2021."""
 
     def weighted(points: Tensor, offsets: Tensor) -> Tensor:
-        return points * (-offsets).exp()[:, None]
+        return points * (-offsets).exp()[..., None]
 
     z, z_tilde = weighted(delta.z, delta.alpha), weighted(delta.z_tilde, delta.alpha_tilde)
     products = delta._replace(
         z=z,
         negatives=weighted(delta.negatives, delta.alpha_negatives),
-        alpha=delta.alpha.new_zeros(len(z)),
-        alpha_negatives=delta.alpha.new_zeros(len(delta.negatives)),
+        alpha=torch.zeros_like(delta.alpha),
+        alpha_negatives=torch.zeros_like(delta.alpha_negatives),
     )
-    attraction = -2 * delta.mean((z * z_tilde).sum(1))
+    attraction = -2 * delta.mean((z * z_tilde).sum(-1))
     return attraction + products.mean_over_negatives(Reduction.SUM_SQUARE)
 
 
@@ -75,4 +76,6 @@ def reduced(name: str, delta: Contrast, reduction: str) -> Tensor:
     if check_choice("reduction", reduction, REDUCTIONS) == "none":
         return EQUATIONS[name](delta._replace(per_anchor=True))
     loss = EQUATIONS[name](delta)
-    return loss if reduction == "mean" else len(delta.z) * loss
+    if reduction == "sum":
+        return delta.n_anchors * loss.sum()
+    return loss.mean() if loss.ndim else loss

@@ -26,17 +26,18 @@ def infonce(
 
     Parameters
     ----------
-    z, z_tilde : tensors of shape (B, n)
-        The two halves of B positive pairs. The rows of ``z`` are the anchors.
+    z, z_tilde : tensors of shape (..., B, n)
+        The two halves of B positive pairs. The rows of ``z`` are the anchors. Leading dimensions
+        are batches of their own, whose rows do not meet.
     beta : float, or n floats
         The exponent, above 0. Only ``similarity="distance"`` has one.
-    alpha, alpha_tilde : tensors of shape (B,), numbers or None
+    alpha, alpha_tilde : tensors of shape (..., B), numbers or None
         The offsets of ``z`` and ``z_tilde``. In InfoNCE ``alpha`` cancels.
-    negatives : "second", "first", "both", or a tensor of shape (M, n)
+    negatives : "second", "first", "both", or a tensor of shape (M, n) or (..., M, n)
         The other rows of ``z_tilde``, of ``z``, of both, or M points that every anchor meets.
     alpha_negatives : tensor, number or None
         The function behind ``alpha_tilde`` at the negatives that are not rows of ``z_tilde``:
-        shape (B,) for "first" and "both", (M,) for a tensor.
+        shape (..., B) for "first" and "both", (M,) or (..., M) for a tensor.
     similarity : "distance", "dot" or "cosine"
         The last two put minus that similarity in place of the sum: ordinary InfoNCE.
     temperature : float, or a tensor of one number
@@ -46,7 +47,7 @@ def infonce(
 
     Returns
     -------
-    A scalar tensor, or one of shape (B,) for "none": float64 for float64 input, otherwise float32.
+    A scalar, or of shape (..., B) for "none": float64 for float64 input, otherwise float32.
 
     References
     ----------
@@ -88,7 +89,7 @@ def nce(
     Returns
     -------
     torch.Tensor
-        A scalar, or of shape (B,) with ``reduction="none"``.
+        A scalar, or of shape (..., B) with ``reduction="none"``.
 
     References
     ----------
@@ -136,7 +137,7 @@ def scl(
     Returns
     -------
     torch.Tensor
-        A scalar, or of shape (B,) with ``reduction="none"``.
+        A scalar, or of shape (..., B) with ``reduction="none"``.
 
     References
     ----------
@@ -178,7 +179,7 @@ def nwj(
     Returns
     -------
     torch.Tensor
-        A scalar, or of shape (B,) with ``reduction="none"``.
+        A scalar, or of shape (..., B) with ``reduction="none"``.
 
     References
     ----------

@@ -119,35 +119,39 @@ class DeltaLoss(nn.Module):
 
         Parameters
         ----------
-        z, z_tilde : tensors of shape (B, n)
-            The embedded halves.
-        negatives : tensor of shape (M, n), optional
+        z, z_tilde : tensors of shape (..., B, n)
+            The embedded halves. Leading dimensions are batches of their own.
+        negatives : tensor of shape (M, n) or (..., M, n), optional
             Points that every anchor meets, in place of the batch's own negatives.
 
         Returns
         -------
         torch.Tensor
-            A scalar, or of shape (B,) with ``reduction="none"``.
+            A scalar, or of shape (..., B) with ``reduction="none"``.
         """
         if not (self.gather and _ranks.has_world()):
             return self._loss_of(learned_contrast(self, z, z_tilde, negatives))
         check_batch(z, z_tilde, z.detach())
         passed = None if negatives is None else name_if_half(negatives, z, z_tilde)
-        z, z_tilde = _ranks.gathered(torch.cat([z, z_tilde], dim=1)).chunk(2, dim=1)
+        z, z_tilde = _of_all_ranks(torch.cat([z, z_tilde], dim=-1)).chunk(2, dim=-1)
         if isinstance(passed, str):
             negatives = z if passed == "first" else z_tilde
         elif passed is not None:
-            negatives = _ranks.gathered(passed)
+            negatives = _of_all_ranks(passed)
         delta = learned_contrast(self, z, z_tilde, negatives)
         return self._loss_of(delta._replace(on_all_ranks=True))
 
     def _loss_of(self, delta: Contrast) -> Tensor:
         if self.steady:
-            return from_scratch(self.loss, delta, learns_c=self.c is not None)
+            return from_scratch(self.loss, delta, learns_c=self.c is not None).mean()
         return reduced(self.loss, delta, self.reduction)
 
     def extra_repr(self) -> str:
         return f"{self.n_components}, {self.loss!r}, beta={self.beta}, offsets={self.offsets!r}"
+
+
+def _of_all_ranks(points: Tensor) -> Tensor:
+    return _ranks.gathered(points.movedim(-2, 0)).movedim(0, -2)
 
 
 def learned_contrast(
@@ -156,20 +160,20 @@ def learned_contrast(
     """Eq. 2 for one batch, with the module's offsets and scale."""
     negatives = module.negatives if passed is None else name_if_half(passed, z, z_tilde)
     check_batch(z, z_tilde, negatives)
-    if z.shape[1] != module.n_components:
+    if z.shape[-1] != module.n_components:
         raise InputError(
-            f"This DeltaLoss was built for {module.n_components} axes, but z has {z.shape[1]}."
+            f"This DeltaLoss was built for {module.n_components} axes, but z has {z.shape[-1]}."
         )
     alpha: Tensor | None = module.c
     alpha_tilde = alpha_negatives = None
     if module.alpha is not None:
         raw = module.alpha(z)
         assert module.c is not None
-        alpha = raw - raw.mean() + module.c
+        alpha = raw - raw.mean(-1, keepdim=True) + module.c
     if module.alpha_tilde is not None:
         raw = module.alpha_tilde(z_tilde)
         # One centre for positives and negatives, or the two would be judged by different rules.
-        centre = raw.mean()
+        centre = raw.mean(-1, keepdim=True)
         alpha_tilde = raw - centre
         if isinstance(negatives, Tensor):
             alpha_negatives = module.alpha_tilde(negatives) - centre

@@ -34,9 +34,9 @@ def normalised_scl(delta: Contrast) -> Tensor:
 
 def _logs_of_scl(delta: Contrast) -> tuple[Tensor, Tensor]:
     """Of P, the positives' mean ratio, and of N, the negatives' mean squared ratio."""
-    log_p = (-delta.positive).logsumexp(0) - math.log(len(delta.z))
-    least = (delta.alpha.min() + delta.alpha_negatives.min()).detach()  # as d is at least 0
-    shifted = delta._replace(alpha=delta.alpha - least)
+    log_p = (-delta.positive).logsumexp(-1) - math.log(delta.n_anchors)
+    least = (delta.alpha.amin(-1) + delta.alpha_negatives.amin(-1)).detach()  # as d is at least 0
+    shifted = delta._replace(alpha=delta.alpha - least[..., None])
     log_n = (shifted.mean_over_negatives(Reduction.SUM_EXP_SQUARED) + 1e-30).log() - 2 * least
     return log_p, log_n
 
@@ -70,7 +70,7 @@ def from_scratch(name: str, delta: Contrast, learns_c: bool) -> Tensor:
         return nce_with_more_noise(delta)
     if name == "nwj":
         return nwj(delta) + _log_positives_as_negatives(delta, 1).exp()
-    distance = delta.terms.sum(1).mean()
+    distance = delta.terms.sum(-1).mean(-1)
     if name != "scl":
         return EQUATIONS[name](delta) + TEMPERING * distance
     # A pair pulls in proportion to its ratio. So SCL gives up on hard pairs, and with free offsets
@@ -87,7 +87,7 @@ def bounded_scl(delta: Contrast, learns_c: bool = True) -> Tensor:
         return _scl_from_logs(log_p, log_n)
     # At its best c, Eq. 5 is -P ** 2 / N. The encoder gets the gradient there at once, while c
     # catches up through a term whose value is 0.
-    c, shortfall = delta.alpha.mean(), (log_n - log_p).detach()
+    c, shortfall = delta.alpha.mean(-1), (log_n - log_p).detach()
     return log_n - 2 * log_p - shortfall * (c - c.detach())
 
 
@@ -98,8 +98,8 @@ def _log_positives_as_negatives(delta: Contrast, power: int) -> Tensor:
     Without it a batch's loss has no lower bound, since a critic can be so sharp that it misses all
     negatives. With it no ratio gains by passing the number of negatives, as in InfoNCE.
     """
-    return (-power * delta.positive).logsumexp(0) - math.log(delta.n_negative_pairs)
+    return (-power * delta.positive).logsumexp(-1) - math.log(delta.n_negative_pairs)
 
 
 def _variance(offsets: Tensor) -> Tensor:
-    return offsets.var(correction=0)
+    return offsets.var(-1, correction=0)

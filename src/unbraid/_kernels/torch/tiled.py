@@ -1,57 +1,140 @@
-"""The all-pairs reduction in plain torch, a few anchors at a time, for any device and dtype."""
+"""The all-pairs reduction in plain torch, a few anchors at a time, for any device and dtype.
+
+`row_values` is the definition. The first derivative is written out, as autograd does not work inside
+an operator; the higher ones come from ``torch.func``. All of it takes leading batch dimensions.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.func import vjp
 from torch.nn.functional import logsigmoid
 
 from unbraid._kernels.problem import Operands, Problem, Reduction
+from unbraid._kernels.torch.constants import constant
+from unbraid._kernels.torch.finishing import RATES
 from unbraid._kernels.torch.power import powers
 
 # Differences alive at once. The CPU wants them in cache; a GPU wants few, large launches.
 CPU_TILE = 2**20
 GPU_TILE = 2**25
+FAR = 1e30  # the delta of an excluded pair; infinity would make second derivatives NaN
 
 
 def reduce(
     operands: Operands, problem: Problem, with_gradients: bool, weights: Tensor | None = None
 ) -> tuple[Tensor, Operands | None]:
     """Each row's value and, if asked, the gradients of their sum, which may be a weighted one."""
-    anchors, negatives, anchor_offsets, negative_offsets = (part.detach() for part in operands)
-    budget = CPU_TILE if anchors.is_cpu else GPU_TILE
-    row_size = len(negatives) if problem.betas is None else negatives.numel()
-    height = max(1, budget // row_size)
-    values = torch.empty_like(anchor_offsets)
-    gradients = Operands(*map(torch.zeros_like, operands)) if with_gradients else None
-    for start in range(0, len(anchors), height):
-        rows = slice(start, start + height)
-        tile = Operands(anchors[rows], negatives, anchor_offsets[rows], negative_offsets)
-        with torch.set_grad_enabled(with_gradients):
-            for part in tile:
-                part.requires_grad_(with_gradients)
-            row_values = _row_values(tile, problem._replace(excluded=problem.excluded[rows]))
-        values[rows] = row_values.detach()
-        if gradients is not None:
-            own = torch.ones_like(row_values) if weights is None else weights[rows]
-            pulls = Operands(*torch.autograd.grad(row_values, tile, own))
-            gradients.anchors[rows] = pulls.anchors
-            gradients.anchor_offsets[rows] = pulls.anchor_offsets
-            gradients.negatives.add_(pulls.negatives)
-            gradients.negative_offsets.add_(pulls.negative_offsets)
-    return values, gradients
+    operands = Operands(*(part.detach() for part in operands))
+    values = torch.empty_like(operands.anchor_offsets)
+    weights = torch.ones_like(values) if weights is None else weights.detach()
+
+    def of_tile(rows: slice) -> Operands:
+        tile = operands.of(rows)
+        delta = _delta(problem, rows, tile)
+        values[..., rows] = _reduced(problem.reduction, delta)
+        of_delta = _slopes(problem.reduction, delta, values[..., rows]) * weights[..., rows, None]
+        if problem.is_relative:
+            of_delta.diagonal(rows.start, -2, -1).sub_(of_delta.sum(-1))
+        return Operands(*_of_points(tile, problem, of_delta), of_delta.sum(-1), of_delta.sum(-2))
+
+    if with_gradients:
+        return values, _joined(of_tile, _tiles(operands, problem))
+    for rows in _tiles(operands, problem):
+        values[..., rows] = row_values(problem, rows, operands.of(rows))
+    return values, None
 
 
-def _row_values(tile: Operands, problem: Problem) -> Tensor:
+def second_order(
+    operands: Operands, problem: Problem, weights: Tensor, direction: Operands
+) -> tuple[Tensor, Operands]:
+    """The derivatives in one direction of what `reduce` gives: of the rows' values, and of the
+    gradients of their weighted sum. It can itself be differentiated."""
+    slopes = []
+
+    def gradients(rows: slice, tile: Operands, own: Tensor) -> Operands:
+        return vjp(partial(row_values, problem, rows), tile)[1](own)[0]
+
+    def of_tile(rows: slice) -> Operands:
+        pull = vjp(partial(gradients, rows), operands.of(rows), weights[..., rows])[1]
+        curvature, slope = pull(direction.of(rows))  # the Hessian is its own transpose
+        slopes.append(slope)
+        return curvature
+
+    curvatures = _joined(of_tile, _tiles(operands, problem))
+    return torch.cat(slopes, -1), curvatures
+
+
+def row_values(problem: Problem, rows: slice, tile: Operands) -> Tensor:
+    """For the anchors of ``tile``, which are these rows of the problem."""
+    return _reduced(problem.reduction, _delta(problem, rows, tile))
+
+
+def _delta(problem: Problem, rows: slice, tile: Operands) -> Tensor:
     if problem.betas is None:
-        delta = -tile.anchors @ tile.negatives.T
+        delta = -tile.anchors @ tile.negatives.mT
     else:
-        delta = powers(tile.anchors[:, None] - tile.negatives, problem.betas).sum(-1)
-    delta = delta + tile.anchor_offsets[:, None] + tile.negative_offsets
-    if problem.reduction is Reduction.SUM_SQUARE:
-        return delta.scatter(1, problem.excluded, 0.0).square().sum(1)
-    delta = delta.scatter(1, problem.excluded, torch.inf)
-    if problem.reduction is Reduction.LOG1P_SUM_EXP:
-        return -logsigmoid(-torch.logsumexp(-delta, 1))
-    if problem.reduction is Reduction.SUM_SOFTPLUS:
-        return -logsigmoid(delta).sum(1)
-    steepness = 2 if problem.reduction is Reduction.SUM_EXP_SQUARED else 1
-    return torch.exp(-steepness * delta).sum(1)
+        delta = powers(_differences(tile), problem.betas).sum(-1)
+    delta = delta + tile.anchor_offsets[..., None] + tile.negative_offsets[..., None, :]
+    if problem.is_relative:
+        delta = delta - delta.diagonal(rows.start or 0, -2, -1)[..., None]
+    excluded = problem.excluded[rows].expand(*delta.shape[:-1], -1)
+    return delta.scatter(-1, excluded, 0.0 if problem.reduction is Reduction.SUM_SQUARE else FAR)
+
+
+def _differences(tile: Operands) -> Tensor:
+    return tile.anchors[..., None, :] - tile.negatives[..., None, :, :]
+
+
+def _reduced(reduction: Reduction, delta: Tensor) -> Tensor:
+    if reduction is Reduction.SUM_SQUARE:
+        return delta.square().sum(-1)
+    if reduction is Reduction.SUM_SOFTPLUS:
+        return -logsigmoid(delta).sum(-1)
+    if reduction is Reduction.LOG1P_SUM_EXP:
+        return -logsigmoid(-torch.logsumexp(-delta, -1))
+    return torch.exp(-RATES[reduction] * delta).sum(-1)
+
+
+def _slopes(reduction: Reduction, delta: Tensor, values: Tensor) -> Tensor:
+    """Of the rows' values in delta."""
+    if reduction is Reduction.SUM_SQUARE:
+        return 2 * delta
+    if reduction is Reduction.SUM_SOFTPLUS:
+        return -torch.sigmoid(-delta)
+    if reduction is Reduction.LOG1P_SUM_EXP:
+        return -torch.exp(-delta - values[..., None])
+    return -RATES[reduction] * torch.exp(-RATES[reduction] * delta)
+
+
+def _of_points(tile: Operands, problem: Problem, of_delta: Tensor) -> tuple[Tensor, Tensor]:
+    """From the gradient in delta to those in the anchors and the negatives."""
+    if problem.betas is None:
+        return -of_delta @ tile.negatives, -of_delta.mT @ tile.anchors
+    differences, betas = (
+        _differences(tile),
+        constant(problem.betas, of_delta.dtype, of_delta.device),
+    )
+    pulls = differences.sign().mul_(of_delta[..., None])
+    if not problem.has_only(1):
+        pulls *= powers(differences, tuple(beta - 1 for beta in problem.betas))
+    return betas * pulls.sum(-2), -betas * pulls.sum(-3)
+
+
+def _tiles(operands: Operands, problem: Problem) -> Iterator[slice]:
+    row = operands.negative_offsets if problem.betas is None else operands.negatives
+    height = max(1, (CPU_TILE if row.is_cpu else GPU_TILE) // row.numel())
+    return (slice(start, start + height) for start in range(0, len(problem.excluded), height))
+
+
+def _joined(of_tile: Callable[[slice], Operands], tiles: Iterator[slice]) -> Operands:
+    """The tiles' gradients: the anchors' one after the other, and the negatives' summed."""
+    first = of_tile(next(tiles))
+    anchors, negatives, own, other = [first[0]], first[1], [first[2]], first[3]
+    for tile in map(of_tile, tiles):
+        anchors.append(tile.anchors)
+        own.append(tile.anchor_offsets)
+        negatives, other = negatives + tile.negatives, other + tile.negative_offsets
+    return Operands(torch.cat(anchors, -2), negatives, torch.cat(own, -1), other)
