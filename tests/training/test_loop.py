@@ -96,3 +96,20 @@ def test_soap_solves_a_skewed_problem_that_adam_does_not():
 def test_each_devices_lack_of_memory_names_the_remedy(words):
     with pytest.raises(InputError, match="Lower batch_size"), _minding_memory():
         raise RuntimeError(words)
+
+
+def test_soap_goes_on_if_no_eigenvectors_are_found(monkeypatch):
+    def fail(_):
+        raise torch.linalg.LinAlgError("The algorithm failed to converge")
+
+    monkeypatch.setattr(torch.linalg, "eigh", fail)
+    target = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
+    weights = [torch.nn.Parameter(torch.zeros(3, 4)) for _ in range(2)]
+    for weight, optimiser in zip(
+        weights, (Soap(weights[:1]), Soap(weights[1:], rotate=False)), strict=True
+    ):
+        for _ in range(12):
+            (weight - target).square().sum().backward()
+            optimiser.step(0.1, 0.0)
+    assert weights[0].abs().min() > 0
+    torch.testing.assert_close(*weights)

@@ -136,7 +136,11 @@ class _Stack:
             old = self.bases.get(axis)
             # On the CPU, as not every device has eigh. A diverged run is reported by the loop.
             finite = gram.cpu().double().nan_to_num(0, 0, 0)
-            self._set_basis(axis, torch.linalg.eigh(finite).eigenvectors.mT)
+            try:
+                rows = torch.linalg.eigh(finite).eigenvectors.mT
+            except torch.linalg.LinAlgError:  # rarely, with many dead units; any basis will do
+                rows = old[0] if old else torch.eye(gram.shape[1]).expand_as(gram)
+            self._set_basis(axis, rows)
             if old:  # carry the second moments over, taking the old coordinates as uncorrelated
                 overlap = (old[0] @ self.bases[axis][1]).square()
                 self.square.copy_(overlap.mT @ self.square if axis == 1 else self.square @ overlap)
