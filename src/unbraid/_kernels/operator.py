@@ -174,11 +174,13 @@ class _EagerTotal(torch.autograd.Function):
         assert gradients is not None
         ctx.save_for_backward(*operands, *gradients)
         ctx.problem, ctx.weight = problem, weight
+        if values.is_cpu:  # one call of torch instead of three
+            return torch.scalar_tensor(weight * values.numpy().sum(), dtype=operands[0].dtype)
         return (weight * values.sum()).to(operands[0].dtype)
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         saved, scale = ctx.saved_tensors, scale * ctx.weight
         if not torch.is_grad_enabled():
-            return None, None, *(part * scale for part in saved[4:])
+            return None, None, *torch._foreach_mul(saved[4:], scale)
         return None, None, *_scaled(_call(Operands(*saved[:4]), ctx.problem, True)[2:], scale)

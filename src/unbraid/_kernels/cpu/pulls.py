@@ -19,6 +19,8 @@ def _by_slope(
     sums = []
     for row, weight in enumerate(tile.vectors(ROWS)):
         slope = AXES[name][1](a[row], y, beta)
+        if name == 3:  # the same product, with one step fewer that waits for the last
+            weight, slope = weight * (a[row] - y), abs(a[row] - y)
         sums.append(weight.mul_add(slope, own[row]))
         pull = weight.mul_add(a[row] if name == "dot" else slope, pull)
     return sums, pull
