@@ -155,3 +155,42 @@ def test_known_values_agree_with_a_histogram(name):
     x, y, nats = CASES[name](400_000, 1, np.random.default_rng(0))
     bins = [rankdata(side[:, 0], "min") * 40 // (len(x) + 1) for side in (x, y)]
     assert mutual_info_score(*bins) == pytest.approx(nats, abs=0.03)
+
+
+def test_a_fine_pattern_is_found_and_a_short_budget_says_that_it_was_still_rising():
+    x, y, nats = CASES["sawtooth"](4000, 1, np.random.default_rng(0))
+    short, found = (mutual_information(x, y, max_steps=n, random_state=0) for n in (100, 700))
+    assert short.still_rising
+    assert "still rising" in str(short)
+    assert short.nats < 0.88 * nats < found.nats < nats + 3 * found.stderr
+
+
+def test_a_critic_that_starts_at_its_best_is_not_rising():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    assert not mutual_information(x, x + noise, max_steps=60, random_state=0).still_rising
+
+
+@pytest.mark.parametrize(
+    "form",
+    [np.array, list, pd.Series, pd.Categorical, lambda one: pd.DataFrame({"side": one, "n": 1.0})],
+)
+def test_classes_as_text_count_as_their_indicators(form):
+    rng = np.random.default_rng(0)
+    codes = np.r_[0:3, rng.integers(3, size=997)]
+    x, options = (codes == 1) + 0.3 * rng.normal(size=1000), {"max_steps": 4, "random_state": 0}
+    found = mutual_information(x, form(np.array(["left", "up", "right"])[codes]), **options)
+    expected = mutual_information(x, np.eye(3)[codes, 1:], **options)
+    assert found.nats == pytest.approx(expected.nats, abs=0.02)
+    assert found.nats > 0.4
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a", "b", None] * 100, "no class in row 2"),
+        ([*range(299), "n/a"], "300 different texts in 300 rows"),
+    ],
+)
+def test_text_that_is_no_class_is_refused(labels, message):
+    with pytest.raises(InputError, match=message):
+        mutual_information(np.arange(300.0), labels)

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from unbraid._checks import quoted
 from unbraid._errors import InputError
@@ -39,7 +39,7 @@ def run(
     from unbraid.information import mutual_information
 
     with blaming([x]), recorded_warnings() as warned:
-        found = mutual_information(_numbers(x), _numbers(y), **options)
+        found = mutual_information(_frame(x), _frame(y), **options)
     if as_json:
         named = {"bits": found.bits, "x": x.labels, "y": y.labels, "warnings": warned}
         show(json.dumps(asdict(found) | named))
@@ -49,12 +49,6 @@ def run(
     show("The error bar is that of the sampling; the truth may lie further above.")
 
 
-def _numbers(table: Any) -> np.ndarray:
-    """Classes have no order, so each gets a column, unless they are very many."""
-    parts = []
-    for name, column in zip(table.labels, table.values.T, strict=True):
-        count = int(column.max()) + 1 if name in table.text_channels else 0
-        parts.append(
-            column[:, None] == np.arange(1, count) if 2 < count <= 100 else column[:, None]
-        )
-    return np.hstack(parts)
+def _frame(table: Any) -> pd.DataFrame:
+    frame = pd.DataFrame(table.values, columns=table.labels)
+    return frame.astype(dict.fromkeys(table.text_channels, "category"))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, gammaln, logsumexp
+from scipy.special import digamma, gammaln, logsumexp, ndtr
 
 _DRAWS = 1_000_000  # for a mean log-ratio of known densities; its error is about 0.001
 
@@ -80,9 +80,19 @@ def discrete_side(n_rows: int, width: int, rng: np.random.Generator) -> Dependen
     return Dependent(classes[:, None], y, float(log_ratios.mean()))
 
 
+def sawtooth(n_rows: int, width: int, rng: np.random.Generator) -> Dependent:
+    """Each column of y is ten teeth over its column of x, plus a little Gaussian noise."""
+    teeth, noise = 10, 0.05
+    x, y = rng.random((n_rows, width)), rng.random(_DRAWS) + noise * rng.normal(size=_DRAWS)
+    entropy = -np.log(ndtr(y / noise) - ndtr((y - 1) / noise)).mean()
+    nats = width * (entropy - np.log(2 * np.pi * np.e * noise**2) / 2)
+    return Dependent(x, teeth * x % 1 + noise * rng.normal(size=x.shape), float(nats))
+
+
 CASES: dict[str, Callable[[int, int, np.random.Generator], Dependent]] = {
     "heavy tails": heavy_tails,
     "spirals": spirals,
     "mixture": mixture,
     "discrete side": discrete_side,
+    "sawtooth": sawtooth,
 }

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from unbraid.information._views import View
 from unbraid.losses._contrast import Contrast, contrast
@@ -17,12 +18,19 @@ FAINTEST, CLOSEST = 0.01, 1 - 1e-9  # correlations
 # Beyond this slope of the critic, an encoder's steps are scaled down, or they would blur it.
 SHARP = 3.0
 CORRELATION_PACE = 4.0
+FREQUENCIES = 2.0, 4.0, 8.0, 16.0  # radians for each standard deviation of a white column
+MOST_WAVY = 16  # columns of a side
 
 
 class Critic(nn.Module):
-    """Each encoder gives its side's point, and then its offset."""
+    """Each encoder gives its side's point, and then its offset.
+
+    A small network learns a fine pattern very slowly, unless it is given sines and cosines of its
+    inputs (Tancik et al. 2020). With those it overfits a smooth one, so they start switched off.
+    """
 
     paces: Tensor
+    waves: Tensor  # 1 or 0
 
     def __init__(
         self, views: tuple[View, View], x: np.ndarray, y: np.ndarray, generator: torch.Generator
@@ -39,13 +47,16 @@ class Critic(nn.Module):
         self.level = nn.Parameter(torch.zeros(()))
         paces = np.minimum(1, SHARP * np.sqrt(1 - rho**2))
         self.register_buffer("paces", torch.tensor(np.append(paces, 1)).float())
+        self.register_buffer("waves", torch.zeros(()))
         self.starts, self.encoders = nn.ParameterList(), nn.ModuleList()
         for directions in axes:
             width = len(directions)
             start = np.pad(directions[:, :count], ((0, 0), (0, SPARE_AXES + 1)))
             self.starts.append(nn.Parameter(torch.tensor(start).float(), requires_grad=False))
             encoder = FastEncoder(width, len(rho) + 1, WIDTH, WIDTH, DEPTH, generator)
-            nn.init.zeros_(encoder.shortcut.weight)
+            n_waves = 2 * len(FREQUENCIES) * width * (width <= MOST_WAVY)
+            encoder.first.weight = nn.Parameter(pad(encoder.first.weight.data, (0, n_waves)))
+            encoder.shortcut.weight = nn.Parameter(torch.zeros(len(rho) + 1, width + n_waves))
             nn.init.normal_(encoder.last.weight[count:-1], std=0.3, generator=generator)
             self.encoders.append(encoder)
 
@@ -60,7 +71,7 @@ class Critic(nn.Module):
         """For standard Gaussians u and v with correlation tanh(t), the log-ratio is
         ``log cosh t - (u sinh t - v cosh t) ** 2 / 2 + v ** 2 / 2``."""
         first, second = (
-            inputs @ start + self.paces * encoder(inputs)
+            inputs @ start + self.paces * encoder(self._with_waves(inputs))
             for inputs, start, encoder in zip((x, y), self.starts, self.encoders, strict=True)
         )
         u, v, angles = first[:, :-1], second[:, :-1], CORRELATION_PACE * self.angles
@@ -68,3 +79,9 @@ class Critic(nn.Module):
         alpha_tilde = second[:, -1] - v.square().sum(1) / 2
         z, z_tilde = u * (angles.sinh() / 2**0.5), v * (angles.cosh() / 2**0.5)
         return contrast(z, z_tilde, 2.0, alpha, alpha_tilde, "second", None, "distance", 1.0)
+
+    def _with_waves(self, inputs: Tensor) -> Tensor:
+        if inputs.shape[1] > MOST_WAVY:
+            return inputs
+        angles = torch.cat([frequency * inputs for frequency in FREQUENCIES], 1)
+        return torch.cat([inputs, self.waves * angles.sin(), self.waves * angles.cos()], 1)

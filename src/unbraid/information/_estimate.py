@@ -21,6 +21,7 @@ from unbraid._kernels import small_operations
 from unbraid._limits import check_channels
 from unbraid.information import _folds
 from unbraid.information._bounds import BOUNDS
+from unbraid.information._classes import with_indicators
 from unbraid.information._fitting import STEPS, fit_critic
 from unbraid.training import choose_device, default_torch_state
 
@@ -46,6 +47,9 @@ class Information:
     n_scored : int
     time_series : bool
         Whether the rows were split in blocks.
+    still_rising : bool
+        Whether a critic's last round of training clearly gained on held-out rows, so that more
+        steps would probably give more.
 
     Examples
     --------
@@ -59,6 +63,7 @@ class Information:
     bound: str
     n_scored: int
     time_series: bool
+    still_rising: bool = False
 
     @property
     def bits(self) -> float:
@@ -68,6 +73,8 @@ class Information:
         return (
             f"{self.nats:.3f} +- {self.stderr:.3f} nats ({self.bits:.3f} bits) by {self.bound}; "
             f"the ceiling is {self.ceiling:.2f} nats"
+            + "; still rising, so allow more steps"
+            * self.still_rising
         )
 
 
@@ -91,7 +98,7 @@ def mutual_information(
     Parameters
     ----------
     x, y : array, tensor or DataFrame of shape (rows,) or (rows, columns)
-        At least 200 rows.
+        At least 200 rows. A column of text or of categories holds classes.
     bound : "infonce", "nwj", "dv" or "nce"
         The lower bounds log N - L, of Nguyen, Wainwright and Jordan, and of Donsker and Varadhan
         (MINE); or the mean log-ratio of NCE's critic, which is no bound.
@@ -99,7 +106,7 @@ def mutual_information(
         Split the rows in blocks, with gaps between them. "auto" does so if any column is
         correlated with its own previous row.
     max_steps : "auto" or int
-        The most steps for each half's critic.
+        The most steps for each half's critic; "auto" is 4800. It stops once it gains no more.
     device : "auto", or a torch device
     random_state : int, numpy Generator or RandomState, or None
 
@@ -135,18 +142,25 @@ def mutual_information(
             "one half, and add nothing. If a join or a resampling made them, leave them out."
         )
     for fold in _folds.folds(len(x), in_blocks, memory, rng, originals):
-        critic = fit_critic(x, y, fold, bound, steps, place, rng)
+        critic, is_rising = fit_critic(x, y, fold, bound, steps, place, rng)
         with torch.no_grad():
             delta = critic.contrast(*critic.inputs(x[fold.scored], y[fold.scored]))
         nats, influences = BOUNDS[bound](delta, True)
-        parts.append((nats, _folds.variance_of_mean(influences, fold.blocks), len(fold.scored)))
-    nats_each, variances, sizes = np.array(parts).T
+        variance = _folds.variance_of_mean(influences, fold.blocks)
+        parts.append((nats, variance, len(fold.scored), is_rising))
+    nats_each, variances, sizes, rising = np.array(parts).T
     # The halves are not independent, as each has trained the other's critic. A correlation of one
     # half covers what that adds.
     stderr = math.sqrt(1.5 * variances.sum()) / len(parts)
     ceiling = float(np.log(sizes).mean())
     result = Information(
-        float(nats_each.mean()), stderr, ceiling, bound, int(sizes.sum()), in_blocks
+        float(nats_each.mean()),
+        stderr,
+        ceiling,
+        bound,
+        int(sizes.sum()),
+        in_blocks,
+        bool(rising.any()),
     )
     if result.nats > ceiling - NEAR_CEILING:
         _warn(
@@ -159,7 +173,8 @@ def mutual_information(
 
 def _tables(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     tables = []
-    for name, data in (("x", x), ("y", y)):
+    for name, given in (("x", x), ("y", y)):
+        data = with_indicators(given, name)
         array = as_real_array(data, name)
         array = array[:, None] if array.ndim == 1 else array
         if array.ndim != 2 or array.shape[1] == 0:

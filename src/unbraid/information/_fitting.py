@@ -22,11 +22,12 @@ from unbraid.losses._steadying import nce_with_more_noise
 from unbraid.stats.moments import least_squares
 from unbraid.training import Soap, Stage, Trainer, to_device
 
-STEPS = 1200
+STEPS = 4800
+ROUND = 1200  # steps, over which the learning rate rises and falls
 BATCH = 512
 LEARNING_RATE, DECAY = 3e-3, 0.3
 CHECK_EVERY, PATIENCE = 20, 160
-OWN_SHARE = 0.25  # of the steps, under the bound's own loss
+OWN_SHARE = 0.25  # of a round, under the bound's own loss
 # A trained critic is the best of many looks at the stopping rows, so it must beat its start by this
 # many standard errors of their difference.
 WORTH_TRAINING = 1.5
@@ -47,8 +48,10 @@ def fit_critic(
     steps: int,
     device: torch.device,
     rng: np.random.Generator,
-) -> Critic:
-    """InfoNCE, the steadiest, finds the critic's shape. Its best delta is every loss's, up to the
+) -> tuple[Critic, bool]:
+    """Also whether the last round of training still gained.
+
+    InfoNCE, the steadiest, finds the critic's shape. Its best delta is every loss's, up to the
     offset of x (Lemma 1), which the bound's own loss then learns."""
     trained, stopping = (x[fold.trained], y[fold.trained]), (x[fold.stopping], y[fold.stopping])
     seed = int(rng.integers(2**31))
@@ -64,11 +67,10 @@ def fit_critic(
             rows = to_device(rng.permutation(len(inputs[0]))[:BATCH], device)
             yield equation(critic.contrast(inputs[0][rows], inputs[1][rows]))
 
-    def train(name: str, count: int, learning_rate: float) -> None:
+    def train(name: str, count: int, learning_rate: float) -> bool:
         def evaluate() -> tuple[float, float]:
-            return _nats(critic, held_out, name)[0] / math.log(2), _nats(critic, seen, name)[
-                0
-            ] / math.log(2)
+            unseen, known = (_nats(critic, rows, name)[0] for rows in (held_out, seen))
+            return unseen / math.log(2), known / math.log(2)
 
         stage = Stage(
             name, count, learning_rate, CHECK_EVERY, DECAY, 20, cool_down=0.5, patience=PATIENCE
@@ -83,16 +85,22 @@ def fit_critic(
             critic.zero_grad()
         after = _nats(critic, held_out, name)
         error = (after[1] - before[1]).std() / len(after[1]) ** 0.5
-        if name == "infonce" and after[0] - before[0] < WORTH_TRAINING * error:
+        has_gained = after[0] - before[0] > WORTH_TRAINING * error
+        if name == "infonce" and not has_gained:
             critic.load_state_dict(start)
+        return bool(has_gained)
 
-    own = 0 if bound == "infonce" else math.ceil(OWN_SHARE * steps)
-    train("infonce", steps - own, LEARNING_RATE)
+    own = 0 if bound == "infonce" else math.ceil(OWN_SHARE * min(steps, ROUND))
+    n_rounds = max(2, math.ceil((steps - own) / ROUND))
+    count = (steps - own) // n_rounds
+    train("infonce", count, LEARNING_RATE)
+    critic.waves.fill_(1)
+    is_rising = all(train("infonce", count, LEARNING_RATE / 3) for _ in range(n_rounds - 1))
     if own:
         _normalise(critic, inputs)
         with suppress(DivergenceError):
             train(bound, own, LEARNING_RATE / 2)
-    return critic
+    return critic, is_rising
 
 
 @torch.no_grad()
