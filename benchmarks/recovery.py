@@ -3,7 +3,9 @@
     python benchmarks/recovery.py [--only laplace] [--seeds 3] [--loss nce]
 
 Ten factors and 135,000 rows behind the paper's mixing, or 200,000 rows of so many factors behind
-a smooth, a saturating or a square one, as in --only smooth-20,saturating-100.
+a smooth, a saturating or a square one, as in --only smooth-20,saturating-100. The deep mixings
+bends, couplings and twists have ten factors and 150,000 rows without noise. They also get a small
+network that is trained on the true factors, which no method without labels can be expected to pass.
 The estimator is told only the number of factors, and is scored on 10,000 later rows. Each seed
 draws new walks and a new mixing.
 """
@@ -12,7 +14,9 @@ import argparse
 import time
 
 import numpy as np
+import torch
 from sklearn.decomposition import FastICA
+from torch import nn
 
 import unbraid
 from unbraid.datasets import Mixing
@@ -28,10 +32,36 @@ CASES = {
     "laplace-noisy": (1, 0.05, 30, 0.02),
     "beta-4-noisy": (4, 0.2, 30, 0.02),
 }
+DEEP, DEEP_ROWS = ("bends", "couplings", "twists"), 150_000
+
+
+class Supervised:
+    """Three layers of 128 units, trained for 4000 steps of 256 rows."""
+
+    def __init__(self, true: np.ndarray, seed: int) -> None:
+        self.true, self.seed = torch.tensor((true - true.mean(0)) / true.std(0)).float(), seed
+
+    def fit(self, x: np.ndarray) -> None:
+        torch.manual_seed(self.seed)
+        layers = [part for n in (x.shape[1], 128, 128) for part in (nn.Linear(n, 128), nn.GELU())]
+        self.network = nn.Sequential(*layers, nn.Linear(128, self.true.shape[1]))
+        optimiser, inputs = torch.optim.Adam(self.network.parameters()), torch.tensor(x)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=4000)
+        for rows in torch.randint(len(x), (4000, 256)):
+            optimiser.zero_grad()
+            (self.network(inputs[rows]) - self.true[rows]).square().mean().backward()
+            optimiser.step()
+            schedule.step()
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        return self.network(torch.tensor(x)).detach().numpy()
 
 
 def planted(name: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The true factors, and the channels."""
+    if name in DEEP:
+        rng = np.random.default_rng(seed)
+        return mixed_walks(name, DEEP_ROWS + N_LATER, rng, N_FACTORS, noise=0)
     if name not in CASES:
         kind, _, count = name.rpartition("-")
         return mixed_walks(kind, MANY_ROWS + N_LATER, np.random.default_rng(seed), int(count))
@@ -52,7 +82,8 @@ def main() -> None:
             true, x = planted(name, seed)
             ours = unbraid.ContrastiveICA(true.shape[1], loss=options.loss, random_state=seed)
             line = f"{name:14} seed {seed}"
-            for model in (ours, FastICA(true.shape[1], random_state=seed)):
+            peers = [Supervised(true[:-N_LATER], seed)] * (name in DEEP)
+            for model in (ours, FastICA(true.shape[1], random_state=seed), *peers):
                 start = time.perf_counter()
                 model.fit(x[:-N_LATER])
                 seconds = time.perf_counter() - start

@@ -27,7 +27,7 @@ def _unturned(first: np.ndarray, *_: Any) -> np.ndarray:
 # For each part, the values that take it out, under the way to their fields from `Solvers`.
 PARTS: dict[str, dict[str, Any]] = {
     "straightening": {"exact.straighten.fewest_factors": math.inf},
-    "growth": {"exact.growth.dependence": math.inf},
+    "growth": {"exact.growth.most_inputs": 0},
     "likelihood": {"exact.likelihood.fewest_factors": math.inf},
     "stretching": {"exact.close_pairs.fewest_bits": 100.0},
     "neighbourhoods": {"exact.close_pairs.neighbourhoods": _anywhere},

@@ -126,6 +126,7 @@ def refit(
             replace(settings, features=like.kind), rows, channels, like.kind == "counts"
         )
         problem = problem._replace(plan=plan)
+    solvers = replace(solvers, exact=solvers.exact.as_for(like.embedding))
     return getattr(solvers, like.solver).solve(problem, settings.max_steps).embedding
 
 

@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, silu
 
-from unbraid.nn.layers import Head
+from unbraid.nn.layers import Head, dense
 
 SHARPEST_BEND = 0.95  # the slopes on a bend's two sides are 1 - this and 1 + this
 FIRST_LOG_ROUNDING = -2.0
@@ -37,13 +37,50 @@ class Bends(nn.Module):
         return outputs, slopes.log().sum() / n_measured + self.weight.slogdet().logabsdet
 
 
-class Straightener(nn.Module):
-    """Layers of bends, and an affine map that is set in closed form."""
+class Coupling(nn.Module):
+    """Scales and shifts each axis by a function of those before it, as in a masked autoregressive
+    flow (Papamakarios et al. 2017). It starts as the identity."""
 
-    def __init__(self, width: int, depth: int) -> None:
+    sees: Tensor
+    moves: Tensor
+
+    def __init__(self, width: int, hidden: int, generator: torch.Generator | None = None) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Bends(width) for _ in range(depth))
+        self.inner = dense(width, hidden, generator)
+        self.outer = dense(hidden, 2 * width, generator, bias=False, gain=0)
+        # The last axis that each hidden unit sees. One that saw fewer would have little to tell.
+        last, axes = (
+            (torch.arange(hidden) % max(1, width - 1)).clamp(min=width // 4),
+            torch.arange(width),
+        )
+        self.register_buffer("sees", (last[:, None] >= axes).float(), persistent=False)
+        self.register_buffer("moves", (axes[:, None] > last).float().repeat(2, 1), persistent=False)
+
+    def forward(self, inputs: Tensor, n_measured: int = 0) -> tuple[Tensor, Tensor | float]:
+        """As `Bends.forward`."""
+        hidden = silu(linear(inputs, self.inner.weight * self.sees, self.inner.bias))
+        scales, shifts = linear(hidden, self.outer.weight * self.moves).chunk(2, -1)
+        scales = scales.tanh()
+        return inputs * scales.exp() + shifts, n_measured and scales[
+            -n_measured:
+        ].sum() / n_measured
+
+
+class Straightener(nn.Module):
+    """Bends, and an affine map that is set in closed form. With ``hidden`` units, a coupling
+    follows every two."""
+
+    def __init__(self, width: int, depth: int, hidden: int = 0) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            Coupling(width, hidden) if hidden and at % 3 == 2 else Bends(width)
+            for at in range(depth)
+        )
         self.head = Head(width)
+
+    @property
+    def has_couplings(self) -> bool:
+        return any(isinstance(layer, Coupling) for layer in self.layers)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.bend(inputs)[0])

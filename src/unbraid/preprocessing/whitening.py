@@ -100,9 +100,12 @@ class Straightening(Step):
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:
-        depth, width = sum(name.endswith(".angle") for name in state), len(state["head.bias"])
-        if (depth + 1) * width**2 > sum(tensor.numel() for tensor in state.values()):
+        n_bends, width = sum(name.endswith(".angle") for name in state), len(state["head.bias"])
+        hidden = len(state.get("layers.2.inner.bias", ()))
+        n_couplings = n_bends // 2 if hidden else 0
+        needed = ((n_bends + 1) * width + n_couplings * hidden) * width
+        if needed > sum(tensor.numel() for tensor in state.values()):
             raise ValueError("the straightener lacks weights")
-        network = Straightener(width, depth)
+        network = Straightener(width, n_bends + n_couplings, hidden)
         network.requires_grad_(False).load_state_dict(state)
         return cls(network)

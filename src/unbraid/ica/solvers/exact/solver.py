@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from unbraid.ica.encoders import Architecture, choose_architecture, traits_of
 from unbraid.ica.pairing import HELD_OUT_SHARE
 from unbraid.ica.solvers.exact.close_pairs import ClosePairs, ExactObjective, train
 from unbraid.ica.solvers.exact.frames import Keypoints, keeps_its_axes
+from unbraid.ica.solvers.exact.growth import Growth
 from unbraid.ica.solvers.exact.likelihood import Likelihood
 from unbraid.ica.solvers.exact.straighten import Straighten
 from unbraid.ica.solvers.exact.subspace import Subspace
@@ -25,6 +27,7 @@ from unbraid.ica.solvers.objective import encoder_inputs
 from unbraid.ica.solvers.problem import Problem, Solution, whitened
 from unbraid.ica.solvers.session import Session, new_generator, power_of_two, set_linear_path
 from unbraid.nn import KeypointEncoder
+from unbraid.preprocessing import Straightening
 from unbraid.stats import axes, moments
 from unbraid.training import Optimiser, Soap, Stage, Trainer, private_torch_seed
 
@@ -60,9 +63,29 @@ class Exact:
     subspace: Subspace = field(default_factory=Subspace)
     keypoints: Keypoints = field(default_factory=Keypoints)
     straighten: Straighten = field(default_factory=Straighten)
+    growth: Growth = field(default_factory=Growth)
     likelihood: Likelihood = field(default_factory=Likelihood)
 
     def solve(self, problem: Problem, budget: int | None) -> Solution:
+        """A second try, with a deeper straightener, is kept if its factors are slower on held-out
+        pairs. It has the same budget, and only one of the two counts."""
+        first, information, is_deep = self._try(problem, budget)
+        if not is_deep:
+            return first
+        second, more, _ = self._settled(is_deep=True)._try(problem, budget)
+        return second if more > information else first
+
+    def as_for(self, embedding: Embedding) -> "Exact":
+        """For a refit, which makes only the try that gave this embedding."""
+        maps = [one for one in embedding.steps[0].maps if isinstance(one, Straightening)]
+        return self._settled(any(one.network.has_couplings for one in maps))
+
+    def _settled(self, is_deep: bool) -> "Exact":
+        straighten = self.growth.straighten if is_deep else self.straighten
+        return replace(self, straighten=straighten, growth=replace(self.growth, most_inputs=0))
+
+    def _try(self, problem: Problem, budget: int | None) -> tuple[Solution, float, bool]:
+        """Also the held-out information in the factors, and whether much of the mixing is left."""
         settings, (device, rng, callbacks) = problem.settings, problem.context
         sides = [whitened(side, settings) for side in problem.sides]
         objective = self._objective(problem._replace(sides=sides))
@@ -98,12 +121,16 @@ class Exact:
 
         chains, centre = [side.steps for side in sides], np.zeros(settings.n_components)
         embedding = Embedding(chains, architectures, critic, centre, self._readout(session, critic))
-        return session.solution(embedding, sides[0].data, decay, is_linear and not straightened)
+        # A fit that was cut short is rough for that reason.
+        is_deep = scale >= 1 and objective.close and self.growth.is_needed(session, critic)
+        information = objective.gaussian_information(partial(objective.halves, critic))
+        is_linear = is_linear and not straightened
+        return session.solution(embedding, sides[0].data, decay, is_linear), information, is_deep
 
     def survey(self, problem: Problem, budget: int | None) -> Solution:
         """A brief fit that spends nearly all of its steps on the subspace, to count factors in."""
         return replace(
-            self,
+            self._settled(is_deep=False),
             steps=int(self.survey_share * self.steps),
             steps_on_frames=int(self.survey_share * self.steps_on_frames),
             subspace=replace(self.subspace, share=0.9),

@@ -7,12 +7,13 @@ volume, which a contrastive loss must infer from negatives; with many factors no
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid._errors import DivergenceError
 from unbraid.data import Batch
@@ -22,7 +23,7 @@ from unbraid.ica.settings import Settings
 from unbraid.ica.solvers.objective import Objective
 from unbraid.ica.solvers.problem import Side
 from unbraid.ica.solvers.session import Session
-from unbraid.nn import Bends, Straightener
+from unbraid.nn import Bends, Coupling, Straightener
 from unbraid.preprocessing import Straightening
 from unbraid.stats import axes, moments
 from unbraid.training import Soap, Stage, Together, Trainer
@@ -40,6 +41,9 @@ class Straighten:
     worth_a_layer: float = 0.002  # bits for each factor, on held-out pairs
     # The most contrastive steps. Little is left to learn, and more bring out stretching's bias.
     afterwards: int = 2800
+    hidden: int = 0  # units of a coupling after each layer's bends
+    joint_steps: int = 0  # for all layers together, once no more is added
+    beta: float = 2.0  # the exponent of a step's length in its density
 
     def steps_for(self, settings: Settings, objective: Objective) -> int:
         """The most that it takes; 0 where it does not suit. Two modalities have no steps within
@@ -48,15 +52,17 @@ class Straighten:
         has_data = not objective.has_frames and len(objective.training) >= 2 * width**2
         if not (is_able and has_data and settings.n_components >= self.fewest_factors):
             return 0
-        return self.most_layers * int(self.steps * min(1, 100 / width) ** 0.5)
+        return self.most_layers * int(self.steps * min(1, 100 / width) ** 0.5) + self.joint_steps
 
     def fit(self, session: Session, side: Side, steps: int) -> Side | None:
         """Put an invertible network in front of the encoder's inputs, if one helps."""
         if steps < self.most_layers:
             return None
         objective = session.objective
-        search = _LayerSearch(self, objective, session.settings.n_components)
-        if (network := search.fit(session.trainer, steps // self.most_layers)) is None:
+        search = _LayerSearch(self, objective, session.settings.n_components, session.generator)
+        joint = steps * self.joint_steps // (self.most_layers * self.steps + self.joint_steps)
+        network = search.fit(session.trainer, (steps - joint) // self.most_layers, joint)
+        if network is None:
             return None
         chain = replace(side.steps, maps=(*side.steps.maps, Straightening(network.cpu())))
         del search
@@ -68,12 +74,19 @@ class Straighten:
 class _LayerSearch:
     """Adds layers for as long as each makes the slowest directions slower on held-out pairs."""
 
-    def __init__(self, recipe: Straighten, objective: Objective, n_components: int) -> None:
+    def __init__(
+        self,
+        recipe: Straighten,
+        objective: Objective,
+        n_components: int,
+        generator: torch.Generator,
+    ) -> None:
+        self.generator = generator
         self.recipe, self.objective, self.n_components = recipe, objective, n_components
         self.inputs = objective.sides[0]
         self.network = Straightener(self.inputs.width, 0).to(objective.device)
 
-    def fit(self, trainer: Trainer, steps: int) -> Straightener | None:
+    def fit(self, trainer: Trainer, steps: int, joint_steps: int) -> Straightener | None:
         recipe, layers = self.recipe, self.network.layers
         stage = Stage(
             "straighten", steps, recipe.learning_rate, 400, cool_down=0.5, tolerance=math.inf
@@ -81,8 +94,9 @@ class _LayerSearch:
         best, best_bits = None, self._information()
         for _ in range(recipe.most_layers):
             # Layers that start together split the work badly: the last takes the first one's bends.
-            layers.extend(self._new_layer())
-            old, new = Soap(layers[:-2].parameters()), Soap(layers[-2:].parameters())
+            old = Soap(layers.parameters())
+            layers.extend(added := nn.ModuleList(self._new_layer()))
+            new = Soap(added.parameters())
             optimiser = Together((old, recipe.slowdown_of_old_layers), (new, 1))
             try:
                 trainer.run(stage, self.network, optimiser, self._losses(), self._evaluate)
@@ -92,6 +106,21 @@ class _LayerSearch:
             if bits < best_bits + recipe.worth_a_layer * self.n_components:
                 break
             best, best_bits = deepcopy(self.network), bits
+        if best is not None and joint_steps:
+            self.network, rate = (
+                deepcopy(best),
+                recipe.slowdown_of_old_layers * recipe.learning_rate,
+            )
+            stage = replace(stage, steps=joint_steps, learning_rate=rate)
+            with suppress(DivergenceError):
+                trainer.run(
+                    stage,
+                    self.network,
+                    Soap(self.network.parameters()),
+                    self._losses(),
+                    self._evaluate,
+                )
+                best = self.network if self._information() > best_bits else best
         if best is not None:
             self.network = best.requires_grad_(False)
             centres, directions, rho = self._slow_features()
@@ -100,7 +129,7 @@ class _LayerSearch:
         return best
 
     @torch.no_grad()
-    def _new_layer(self) -> list[Bends]:
+    def _new_layer(self) -> list[nn.Module]:
         """Two bends in each axis, as saturation needs, at -1 and 1 and still straight.
 
         A unit of the mixing scales the steps along it by its slope, which gives them heavy tails.
@@ -115,7 +144,10 @@ class _LayerSearch:
         lower.bias.fill_(1)
         upper.bias.fill_(-2)
         upper.weight.requires_grad_(False)
-        return [lower, upper]
+        if not self.recipe.hidden:
+            return [lower, upper]
+        coupling = Coupling(self.inputs.width, self.recipe.hidden, self.generator)
+        return [lower, upper, coupling.to(self.objective.device)]
 
     def _losses(self) -> Iterator[Tensor]:
         size = max(self.objective.batch_size, 5 * self.inputs.width)
@@ -123,14 +155,18 @@ class _LayerSearch:
             yield self._loss(self.objective.training.sample(size, self.objective.rng))
 
     def _loss(self, batch: Batch) -> Tensor:
-        """Minus the log-likelihood of the second halves, for Gaussian steps of any covariance."""
+        """Minus the log-likelihood of the second halves, for elliptical steps of any covariance."""
         size = len(batch.first)
         bent, log_volume = self.network.bend(self.inputs(np.concatenate(batch)), size)
         steps = torch.sub(*bent.chunk(2))
         spread = steps.T @ steps / size
         ridge = 1e-6 * (spread.detach().diagonal().mean() + 1e-6)
         spread = spread + ridge * torch.eye(len(spread), device=spread.device)
-        return spread.slogdet().logabsdet / 2 - log_volume
+        loss = spread.slogdet().logabsdet / 2 - log_volume
+        if (beta := self.recipe.beta) == 2:
+            return loss
+        squares = (steps @ torch.linalg.inv_ex(spread).inverse * steps).sum(1).clamp(min=1e-12)
+        return loss + len(spread) / beta * squares.pow(beta / 2).mean().log()
 
     @torch.no_grad()
     def _halves(self, batch: Batch) -> moments.Halves:
