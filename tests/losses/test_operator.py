@@ -46,7 +46,9 @@ def test_two_derivatives_match_finite_differences(name, options, monkeypatch):
     parts = [part.requires_grad_() for part in batch(4, 3, dtype=torch.float64)]
     loss = ours(name, **options)
     assert gradcheck(loss, parts, check_forward_ad=True, check_batched_grad=True, fast_mode=True)
-    assert gradgradcheck(loss, parts, check_fwd_over_rev=True, fast_mode=True)
+    assert gradgradcheck(
+        loss, parts, check_fwd_over_rev=True, check_batched_grad=True, fast_mode=True
+    )
 
 
 @every_loss
@@ -164,3 +166,12 @@ def test_a_transform_compiles_too():
     parts = batch(9, 3)
     compiled = torch.compile(func.grad(ours("infonce")), fullgraph=True, backend="aot_eager")
     assert_close(compiled(*parts), func.grad(naive("infonce"))(*parts))
+
+
+def test_numbers_that_change_between_calls_compile():
+    parts = batch(9, 3)[:2]
+    compiled = torch.compile(losses.nce, fullgraph=True, dynamic=True, backend="aot_eager")
+    for beta, temperature in ((1.0, 0.5), (2.0, 0.7)):
+        found = compiled(*parts, beta, -temperature, temperature=temperature)
+        offsets = torch.full((9,), -temperature)
+        assert_close(found, naive("nce", beta, temperature=temperature)(*parts, offsets))

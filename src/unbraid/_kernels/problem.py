@@ -31,7 +31,9 @@ class Operands(NamedTuple):
 
     def of(self, rows: slice) -> "Operands":
         """With only these anchors."""
-        anchors, offsets = self.anchors[..., rows, :], self.anchor_offsets[..., rows]
+        span = rows.start, min(rows.stop, self.anchors.shape[-2]) - rows.start
+        # Not by indexing, which the vectorised derivatives of torch.autograd cannot batch.
+        anchors, offsets = self.anchors.narrow(-2, *span), self.anchor_offsets.narrow(-1, *span)
         return Operands(anchors, self.negatives, offsets, self.negative_offsets)
 
 

@@ -1,7 +1,7 @@
 """The all-pairs reduction in plain torch, a few anchors at a time, for any device and dtype.
 
-`row_values` is the definition. The first derivative is written out, as autograd does not work inside
-an operator; the higher ones come from ``torch.func``. All of it takes leading batch dimensions.
+`row_values` is the definition. The first derivative is written out, as autograd does not work
+inside an operator; the higher ones come from ``torch.func``. All take leading batch dimensions.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,20 +28,21 @@ def reduce(
 ) -> tuple[Tensor, Operands | None]:
     """Each row's value and, if asked, the gradients of their sum, which may be a weighted one."""
     operands = Operands(*(part.detach() for part in operands))
-    values = torch.empty_like(operands.anchor_offsets)
-    weights = torch.ones_like(values) if weights is None else weights.detach()
 
-    def of_tile(rows: slice) -> Operands:
+    def of_tile(rows: slice) -> tuple[Tensor, Operands]:
         tile = operands.of(rows)
         delta = _delta(problem, rows, tile)
-        values[..., rows] = _reduced(problem.reduction, delta)
-        of_delta = _slopes(problem.reduction, delta, values[..., rows]) * weights[..., rows, None]
+        of_delta = _slopes(problem.reduction, delta, own := _reduced(problem.reduction, delta))
+        if weights is not None:
+            of_delta *= weights.detach()[..., rows, None]
         if problem.is_relative:
             of_delta.diagonal(rows.start, -2, -1).sub_(of_delta.sum(-1))
-        return Operands(*_of_points(tile, problem, of_delta), of_delta.sum(-1), of_delta.sum(-2))
+        of_offsets = of_delta.sum(-1), of_delta.sum(-2)
+        return own, Operands(*_of_points(tile, problem, of_delta), *of_offsets)
 
     if with_gradients:
-        return values, _joined(of_tile, _tiles(operands, problem))
+        return _joined(of_tile, operands, problem)
+    values = torch.empty_like(operands.anchor_offsets)
     for rows in _tiles(operands, problem):
         values[..., rows] = row_values(problem, rows, operands.of(rows))
     return values, None
@@ -52,19 +53,16 @@ def second_order(
 ) -> tuple[Tensor, Operands]:
     """The derivatives in one direction of what `reduce` gives: of the rows' values, and of the
     gradients of their weighted sum. It can itself be differentiated."""
-    slopes = []
 
     def gradients(rows: slice, tile: Operands, own: Tensor) -> Operands:
         return vjp(partial(row_values, problem, rows), tile)[1](own)[0]
 
-    def of_tile(rows: slice) -> Operands:
+    def of_tile(rows: slice) -> tuple[Tensor, Operands]:
         pull = vjp(partial(gradients, rows), operands.of(rows), weights[..., rows])[1]
         curvature, slope = pull(direction.of(rows))  # the Hessian is its own transpose
-        slopes.append(slope)
-        return curvature
+        return slope, curvature
 
-    curvatures = _joined(of_tile, _tiles(operands, problem))
-    return torch.cat(slopes, -1), curvatures
+    return _joined(of_tile, operands, problem)
 
 
 def row_values(problem: Problem, rows: slice, tile: Operands) -> Tensor:
@@ -129,12 +127,20 @@ def _tiles(operands: Operands, problem: Problem) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, len(problem.excluded), height))
 
 
-def _joined(of_tile: Callable[[slice], Operands], tiles: Iterator[slice]) -> Operands:
-    """The tiles' gradients: the anchors' one after the other, and the negatives' summed."""
-    first = of_tile(next(tiles))
-    anchors, negatives, own, other = [first[0]], first[1], [first[2]], first[3]
-    for tile in map(of_tile, tiles):
-        anchors.append(tile.anchors)
-        own.append(tile.anchor_offsets)
-        negatives, other = negatives + tile.negatives, other + tile.negative_offsets
-    return Operands(torch.cat(anchors, -2), negatives, torch.cat(own, -1), other)
+def _joined(
+    of_tile: Callable[[slice], tuple[Tensor, Operands]], operands: Operands, problem: Problem
+) -> tuple[Tensor, Operands]:
+    """From each tile's values and gradients to the whole's. They are added in place, as small
+    results that stay between the tiles' large blocks would keep that memory from being used again.
+    """
+    wholes: list[Tensor] = []
+    for rows in _tiles(operands, problem):
+        own, gradients = of_tile(rows)
+        parts, shapes = (own, *gradients), (operands.anchor_offsets, *operands)
+        wholes = wholes or [
+            one.new_zeros(like.shape) for one, like in zip(parts, shapes, strict=True)
+        ]
+        places = wholes[0].narrow(-1, rows.start, own.shape[-1]), *Operands(*wholes[1:]).of(rows)
+        for place, part in zip(places, parts, strict=True):
+            place.add_(part)
+    return wholes[0], Operands(*wholes[1:])
