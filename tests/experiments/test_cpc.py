@@ -87,8 +87,23 @@ def test_a_probe_experiment_pretrains_on_no_test_item(layout, tmp_path, monkeypa
     assert "Give --data" in run(f"reproduce {name} --data out -o other", 1).stderr
 
 
-def test_minigrid(tmp_path):
+@pytest.mark.parametrize(("name", "steps"), [("minigrid", 256), ("corridor", 1280)])
+def test_agents(name, steps, tmp_path):
     pytest.importorskip("minigrid")
-    output = run(f"reproduce cpc-minigrid --steps 256 --seeds 1 --jobs 1 -o {tmp_path}").stdout
+    output = run(f"reproduce cpc-{name} --steps {steps} --seeds 1 --jobs 1 -o {tmp_path}").stdout
     assert "| A2C with CPC | 0." in output
-    assert (tmp_path / "cpc-minigrid.png").exists()
+    assert (tmp_path / f"cpc-{name}.png").exists()
+
+
+def test_the_next_sentence_is_picked_in_an_unseen_book(tmp_path, monkeypatch):
+    """The sentences go through twenty words in order, which no likeness of words can tell."""
+    monkeypatch.chdir(tmp_path)
+    words = [f"word{letter}" for letter in "abcdefghijklmnopqrst"]
+    for name in "abc":
+        write(f"d/text/{name}.txt", "".join(f"The {one} is here. " for one in 25 * words).encode())
+    seen, fit = [], CPC.fit
+    monkeypatch.setattr(CPC, "fit", lambda self, X, **k: (seen.extend(X), fit(self, X, **k))[1])
+    run("reproduce cpc-next-sentence --data d --steps 25 --seeds 1 --jobs 1 -o out")
+    (result,) = json.loads(Path("out/cpc-next-sentence.json").read_text())["cells"].values()
+    assert [book.stem for book in seen] == ["a", "b"]
+    assert result["probes"]["c"]["CPC"] > 70 > 30 > result["probes"]["c"]["bag of words"]

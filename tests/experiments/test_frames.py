@@ -60,7 +60,7 @@ def test_table4_never_calls_the_stand_in_3dident(monkeypatch):
 def test_the_grids_and_the_papers_budgets():
     assert {cell.usual_seeds for cell in table3.plan()} == {3}
     assert {cell.usual_seeds for cell in table4.plan()} == {1}
-    assert len(set(table4.plan())) == 2 * 5 * 2
+    assert len(set(table4.plan())) == 2 * 6 * 2
     for plan, steps in ((table3.plan, 300_000), (table4.plan, 100_000)):
         stage = frame_recipes.paper_stage(replace(plan()[-1], recipe="paper"))
         assert (stage.steps, stage.learning_rate_at(1), stage.learning_rate_at(steps)) == (

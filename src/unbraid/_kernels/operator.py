@@ -182,5 +182,5 @@ class _EagerTotal(torch.autograd.Function):
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         saved, scale = ctx.saved_tensors, scale * ctx.weight
         if not torch.is_grad_enabled():
-            return None, None, *torch._foreach_mul(saved[4:], scale)
+            return None, None, *(part * scale for part in saved[4:])
         return None, None, *_scaled(_call(Operands(*saved[:4]), ctx.problem, True)[2:], scale)

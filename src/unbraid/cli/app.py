@@ -258,7 +258,8 @@ def reproduce(
         typer.Argument(
             help="table1 (with S1), table2 (with S2), table3, table4, table-s3, figure2, "
             "figure-s1, figure3, ablation, converged; cpc-digits, cpc-timit, cpc-timit-ablation, "
-            "cpc-watch, cpc-fashion, cpc-text, cpc-corridor or cpc-minigrid."
+            "cpc-watch, cpc-fashion, cpc-text, cpc-next-sentence, cpc-corridor or "
+            "cpc-minigrid."
         ),
     ],
     output: Annotated[

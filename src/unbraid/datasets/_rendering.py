@@ -1,7 +1,9 @@
 """A small ray tracer for the stand-in of 3DIdent: a teapot of ellipsoids under a spotlight.
 
-The ten factors have 3DIdent's order and ranges: x, y and z; three Euler angles and the spotlight's
-angle, each over half a turn; the hues of object, spotlight and ground, each over half the circle.
+The ten factors have 3DIdent's order: x, y and z; three Euler angles and the spotlight's
+angle; the hues of object, spotlight and ground, each over half the circle. The spotlight goes
+through half a turn. The Euler angles go through a quarter, not 3DIdent's half: at the ends of that,
+two of them turn the object about one axis, and no image tells them apart.
 """
 
 import math
@@ -22,6 +24,8 @@ _PARTS = (
     ((-2.5, 0.0, 0.1), (0.24, 0.24, 0.7), 0),
     ((-1.8, 0.0, -0.5), (0.85, 0.24, 0.22), -15),
 )
+# The body has the object's hue. The other parts are white or black, to show in a few pixels.
+_GREYS = np.array([np.nan, 1.0, 0.0, 1.0, 1.0, 1.0])
 _REACH = 3.3  # of the object, from its centre
 _TRAVEL, _HEIGHT = 2.0, 4.8  # of that centre either way, and its mean above the ground
 _EYE, _HALF_VIEW = np.array([9.5, -9.5, _HEIGHT + 10.0]), 0.32
@@ -35,7 +39,7 @@ def render(latents: np.ndarray, size: int) -> np.ndarray:
     latents = latents.astype(np.float64)
     angles, count = latents[:, 3:] * np.pi / 2, len(latents)
     places = _TRAVEL * latents[:, :3] + [0, 0, _HEIGHT]
-    turns = Rotation.from_euler("xyz", angles[:, :3]).as_matrix()
+    turns = Rotation.from_euler("xyz", angles[:, :3] / 2).as_matrix()
     centres, semi_axes, tilts = (np.array(column, float) for column in zip(*_PARTS, strict=True))
     tilted = Rotation.from_euler("y", tilts[:, None], degrees=True).as_matrix()
     # Each part is the unit ball in the coordinates `maps @ (point - centres)`.
@@ -140,5 +144,6 @@ def _trace(
             white = 0.08 + 0.4 * max(_dot(normal, sun), 0.0)
             for band in range(3):
                 surface = colours[image, 2 if part < 0 else 0, band]
+                surface = _GREYS[part] if part > 0 else surface
                 shine = surface * (white + 0.6 * spot * colours[image, 1, band])
                 light[image, row // _RAYS, column // _RAYS, band] += shine

@@ -24,6 +24,7 @@ LAYOUTS = {
     "watch": {"watch": "watch.npz"},
     "fashion": {"fashion-mnist": "*-ubyte.gz"},
     "text": {"text": "*.txt", "sentences": "*.all"},
+    "next-sentence": {"text": "*.txt"},
 }
 SENTENCES = {"MR": "rt-polarity", "CR": "custrev", "Subj": "subj", "MPQA": "mpqa", "TREC": "TREC"}
 WATCH_WINDOW = 200  # rows: four seconds

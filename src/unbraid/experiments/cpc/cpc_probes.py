@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +12,7 @@ from unbraid.cpc import CPC
 from unbraid.cpc._rivals import Extractor, compare, extractor, untrained, usual_rivals
 from unbraid.experiments import markdown
 from unbraid.experiments.cells import Cell, Finished, Report, Result
-from unbraid.experiments.cpc import cpc_data
+from unbraid.experiments.cpc import cpc_data, next_sentence
 from unbraid.experiments.cpc.cpc_data import Labelled
 
 TITLES = {
@@ -21,6 +22,7 @@ TITLES = {
     "fashion": "Fashion-MNIST, pooled over the crops",
     "timit-ablation": "TIMIT sample: phones from log-mel bands, with one setting changed",
     "text": "Sentence classes, pretrained on books and speeches",
+    "next-sentence": "The next sentence, among ten of the same unseen book",
 }
 # The paper's Table 2. The groups are the speakers.
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -31,7 +33,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     **{f"negatives={kind}": {"negatives": kind} for kind in ("group", "sequence")},
 }
 WORD_VECTORS = "word vectors alone"
-SEEDS = {"watch": 3}  # where a run is short enough for more than one
+SEEDS = {"watch": 3, "next-sentence": 3}  # where a run is short enough for more than one
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def run(cell: CpcCell) -> Result:
     path, name = cell.source.path, cell.scenario.removesuffix("-ablation")
     if cell.variant in ABLATIONS:
         model.set_params(front_end="log-mel", **ABLATIONS[cell.variant])
+    if name == "next-sentence":
+        return _next_sentences(model, cpc_data.books(path), np.random.default_rng(cell.seed))
     if name == "text":
         # Among the sentences of other books, the author's style alone would pick the right one.
         books = cpc_data.books(path)
@@ -89,6 +93,14 @@ def run(cell: CpcCell) -> Result:
         "steps": model.n_steps_,
         "nats": model.steps_ahead_["nats"].round(2).tolist(),
     }
+
+
+def _next_sentences(model: CPC, books: list[Path], rng: np.random.Generator) -> Result:
+    seen, unseen = next_sentence.split(books)
+    model.set_params(modality="text", negatives="group").fit(seen, groups=seen)
+    found = (next_sentence.accuracies(model, one, rng) for one in model._read(unseen).data)
+    probes = {book.stem: one for book, one in zip(unseen, found, strict=True)}
+    return {"probes": probes, "steps": model.n_steps_}
 
 
 def _rivals(model: CPC) -> dict[str, Extractor]:
@@ -132,10 +144,11 @@ def report(cells: Sequence[Cell], finished: Finished) -> Report:
         means = {
             task: [fmean(one[task][name] for one in found) for name in header] for task in found[0]
         }
-        if cell.scenario == "text":
+        if cell.scenario in ("text", "next-sentence"):
             means["**Mean**"] = np.mean(list(means.values()), axis=0).tolist()
         for task, scores in means.items():
             rows.append([", ".join(filter(None, (task, variant))), *(f"{s:.1f}" for s in scores)])
     rows = [row + [""] * (1 + len(header) - len(row)) for row in rows]
-    title = f"{TITLES[cells[0].scenario]}. Accuracy of a linear probe"
+    scenario = cells[0].scenario
+    title = f"{TITLES[scenario]}. Accuracy" + " of a linear probe" * (scenario != "next-sentence")
     return Report(markdown.table(title, ["Task", *header], rows))

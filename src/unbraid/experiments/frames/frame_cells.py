@@ -16,6 +16,7 @@ KITTI, IDENT = "kitti", "3dident"
 # In place of a loss: the baselines with their own encoder and optimiser, whatever the recipe.
 SLOWVAE, CONTR = "slowvae", "contr"
 OFFICIAL, REBUILT, STAND_IN = "official", "rebuilt", "stand-in"
+STAND_IN_IMAGES = 60_000
 # The rows of Tables 3 and 4: a loss, and its offsets.
 GRID_ROWS = {"InfoNCE without offsets": ("infonce", "none")} | {
     LOSSES[loss]: (loss, "learned") for loss in ("infonce", "nce", "scl", "nwj")
@@ -35,7 +36,7 @@ class FrameCell(Cell):
 
     @property
     def has_own_recipe(self) -> bool:
-        return self.loss in (DEFAULT, CONTR)
+        return self.loss in (DEFAULT, CONTR) or self.recipe == "alone"
 
     @property
     def tags(self) -> list[str]:
@@ -71,10 +72,10 @@ def ident_source(path: Path | None, download: bool, tell: Tell) -> Source:
         tell(f"3DIdent's 275,000 images are fetched into {cache_folder(None)}, once.")
         path = datasets.fetch_3dident()
     elif path is None:
-        path = cache_folder(None) / f"small-{STAND_IN}" / _threedident.NAME
+        path = cache_folder(None) / f"{STAND_IN}-{STAND_IN_IMAGES}" / _threedident.NAME
         tell(f"Without --data or --download, a rendered stand-in is used, in {path}.")
         if not path.exists():
-            datasets.make_3dident_stand_in(path.parent, n_train=25_000, n_test=5000, size=24)
+            datasets.make_3dident_stand_in(path.parent, n_train=STAND_IN_IMAGES, n_test=5000)
     folders = [_threedident.split_folder(path, split) for split in _threedident.SPLITS]
     latents = [_threedident.read_latents(folder) for folder in folders]
     for folder, rows in zip(folders, latents, strict=True):

@@ -1,7 +1,11 @@
-"""Training on images as published: one loss, the paper's encoder, Adam, and the last state."""
+"""Training on images as published: one loss, the paper's encoder, Adam, and the last state.
+
+The recipe "alone" is the same with our encoder and optimiser, and so takes minutes.
+"""
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,12 +17,14 @@ from unbraid.experiments.frames.frame_cells import CONTR, KITTI, SLOWVAE, FrameC
 from unbraid.experiments.frames.slowvae import SlowVAE
 from unbraid.experiments.recipes import run_to_the_end
 from unbraid.experiments.setups import PAPER_LEARNING_RATE, paper_optimiser
+from unbraid.ica.encoders import build_encoders, choose_architecture
 from unbraid.losses import DeltaLoss
-from unbraid.nn import KittiEncoder, ResNet18
 from unbraid.training import (
     Adam,
     Optimiser,
+    Soap,
     Stage,
+    Together,
     choose_device,
     default_torch_state,
     quickest_type,
@@ -26,6 +32,8 @@ from unbraid.training import (
 
 KITTI_STEPS, KITTI_PAIRS = 300_000, 32
 IDENT_STEPS, IDENT_PAIRS = 100_000, 512
+ALONE = Stage("alone", 6000, 5e-3, 1000, cool_down=0.3, tolerance=math.inf)
+ALONE_SIDE, SIDE_SLOWDOWN = 3.0, 0.12  # the box starts at about a third of its best side
 # Beside the fast recipe, a baseline gets steps for about the default estimator's time, and the
 # best of the rates that were tried for so few steps.
 BRIEF = {SLOWVAE: (700, 1e-3), CONTR: (1200, 3e-4)}
@@ -36,17 +44,23 @@ Draw = Callable[[int], np.ndarray]
 
 
 class LearnedBox(nn.Module):
-    """Section 4.4: a sigmoid times a learned side b."""
+    """Section 4.4: a sigmoid times a learned side b.
 
-    def __init__(self) -> None:
+    It starts too tight for the pairs, so the factors' cube turns until its corners fill the box's.
+    A side that grows quickly leaves them no reason to.
+    """
+
+    def __init__(self, side: float) -> None:
         super().__init__()
-        self.side = nn.Parameter(torch.ones(()))
+        self.side = nn.Parameter(torch.tensor(side))
 
     def forward(self, codes: Tensor) -> Tensor:
         return self.side * codes.sigmoid()
 
 
 def paper_stage(cell: FrameCell) -> Stage:
+    if cell.recipe == "alone":
+        return replace(ALONE, steps=cell.steps or ALONE.steps)
     steps, learning_rate = (
         KITTI_STEPS if cell.scenario == KITTI else IDENT_STEPS,
         PAPER_LEARNING_RATE,
@@ -62,8 +76,8 @@ def train_as_published(
 ) -> tuple[Callable[[Frames], np.ndarray], int]:
     """Returns what gives the factors of any frames, and the number of steps."""
     device, generator = choose_device("auto"), torch.Generator().manual_seed(cell.seed)
-    dtype = quickest_type(device) if cell.recipe == "fast" else torch.float32
-    n_pairs = KITTI_PAIRS if cell.scenario == KITTI else IDENT_PAIRS
+    dtype = torch.float32 if cell.recipe == "paper" else quickest_type(device)
+    n_pairs = cell.batch_size or (KITTI_PAIRS if cell.scenario == KITTI else IDENT_PAIRS)
     mean, deviation = (0.0, 1.0) if cell.scenario == KITTI else _moments(frames)
 
     def prepared(some: Frames) -> Tensor:
@@ -93,9 +107,12 @@ def _setup(
     if cell.loss == SLOWVAE:
         vae = SlowVAE(cell.n_factors, generator).to(device)
         return vae, vae.loss, vae, Adam(vae.parameters())
-    kind = KittiEncoder if cell.scenario == KITTI else ResNet18
-    box = [LearnedBox()] if cell.output == "box" else []
-    encoder = nn.Sequential(kind(frame, cell.n_factors, generator), *box)
+    preset = "fast" if cell.recipe == "alone" else "kitti" if cell.scenario == KITTI else "resnet18"
+    architecture = choose_architecture(preset, frame, cell.n_factors, has_many_frames=True)
+    box = (
+        [LearnedBox(ALONE_SIDE if cell.recipe == "alone" else 1.0)] if cell.output == "box" else []
+    )
+    encoder = nn.Sequential(*build_encoders([architecture], (), generator), *box)
     name = "infonce" if cell.loss == CONTR else cell.loss
     criterion = DeltaLoss(
         cell.n_factors, name, beta=cell.beta, offsets=cell.offsets, generator=generator
@@ -105,6 +122,10 @@ def _setup(
     def loss(batch: Tensor) -> Tensor:
         return criterion(*encoder(batch).chunk(2))
 
+    if cell.recipe == "alone":
+        sides = [(Soap(one.parameters()), SIDE_SLOWDOWN) for one in box]
+        networks = Soap([*encoder[0].parameters(), *criterion.parameters()])
+        return encoder, loss, both, Together((networks, 1), *sides)
     return encoder, loss, both, paper_optimiser(encoder, criterion)
 
 

@@ -15,7 +15,7 @@ from unbraid.ica import ContrastiveICA
 from unbraid.metrics import mcc, r2
 
 KITTI_SCORED, IDENT_SCORED = 10_000, 4096
-FAST_SIDE = 64  # the most that 3DIdent's images keep under the fast recipe
+FAST_SIDE = 64  # the most that 3DIdent's images keep, except under the paper's recipe
 
 Factors = Callable[[Frames], np.ndarray]
 
@@ -71,7 +71,7 @@ def _on_kitti(cell: FrameCell) -> Result:
 
 def _on_3dident(cell: FrameCell) -> Result:
     training_rng, scoring_rng = np.random.default_rng(cell.seed).spawn(2)
-    size = FAST_SIDE if cell.recipe == "fast" else None
+    size = None if cell.recipe == "paper" else FAST_SIDE
     train, test = (load_3dident(cell.source.path, part, size=size) for part in ("train", "test"))
 
     def draw(count: int) -> np.ndarray:
@@ -79,7 +79,7 @@ def _on_3dident(cell: FrameCell) -> Result:
         partners = train.partners(cell.noise, rows=rows, random_state=training_rng)
         return np.concatenate([rows, partners])
 
-    if cell.recipe == "paper":
+    if cell.recipe != "fast":
         factors, steps = train_as_published(cell, train.images, draw)
     else:
         partners = train.partners(cell.noise, random_state=training_rng)

@@ -4,6 +4,7 @@ More steps or a larger encoder do not undo such a mixing: a contrastive loss set
 that squeezes some regions and stretches others. A likelihood sees that through the Jacobian.
 """
 
+import math
 from dataclasses import dataclass
 
 from unbraid._ranks import from_first_rank
@@ -11,6 +12,17 @@ from unbraid.ica.critic import Critic
 from unbraid.ica.solvers.exact.straighten import Straighten
 from unbraid.ica.solvers.session import Session
 from unbraid.stats import axes
+
+# Every layer is kept: one that gains nothing at first may do so once the next is there.
+DEEP = Straighten(
+    fewest_factors=2,
+    most_layers=7,
+    steps=400,
+    worth_a_layer=-math.inf,
+    hidden=128,
+    joint_steps=1800,
+    beta=1,
+)
 
 
 @dataclass(frozen=True)
@@ -22,9 +34,7 @@ class Growth:
     dependence: float = 0.04
     fewest_pairs: int = 50_000
     most_inputs: int = 32
-    straighten: Straighten = Straighten(
-        fewest_factors=2, most_layers=7, steps=350, hidden=128, joint_steps=2000, beta=1.0
-    )
+    straighten: Straighten = DEEP
 
     def is_needed(self, session: Session, critic: Critic) -> bool:
         objective = session.objective
