@@ -57,6 +57,15 @@ def test_table4_never_calls_the_stand_in_3dident(monkeypatch):
     assert "(98.71)" in run(command).stdout
 
 
+def test_a_loss_alone_has_a_row_of_its_own_in_table4():
+    datasets.make_3dident_stand_in(".", n_train=210, n_test=30, size=8)
+    output = run("reproduce table4 --data . -o out --jobs 1 --steps 2 --only normal,alone").stdout
+    (row,) = [line for line in output.splitlines() if line.startswith("| Normal")]
+    assert "δ-InfoNCE alone" in row
+    assert "not run" not in row
+    assert [cell["steps"] for cell in cells_of("table4").values()] == [2, 2]
+
+
 def test_the_grids_and_the_papers_budgets():
     assert {cell.usual_seeds for cell in table3.plan()} == {3}
     assert {cell.usual_seeds for cell in table4.plan()} == {1}

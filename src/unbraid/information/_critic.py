@@ -18,7 +18,7 @@ FAINTEST, CLOSEST = 0.01, 1 - 1e-9  # correlations
 # Beyond this slope of the critic, an encoder's steps are scaled down, or they would blur it.
 SHARP = 3.0
 CORRELATION_PACE = 4.0
-FREQUENCIES = 2.0, 4.0, 8.0, 16.0  # radians for each standard deviation of a white column
+FREQUENCIES = 2.0, 4.0, 8.0, 16.0  # radians for each standard deviation of a column
 MOST_WAVY = 16  # columns of a side
 
 
@@ -30,7 +30,6 @@ class Critic(nn.Module):
     """
 
     paces: Tensor
-    waves: Tensor  # 1 or 0
 
     def __init__(
         self, views: tuple[View, View], x: np.ndarray, y: np.ndarray, generator: torch.Generator
@@ -47,14 +46,13 @@ class Critic(nn.Module):
         self.level = nn.Parameter(torch.zeros(()))
         paces = np.minimum(1, SHARP * np.sqrt(1 - rho**2))
         self.register_buffer("paces", torch.tensor(np.append(paces, 1)).float())
-        self.register_buffer("waves", torch.zeros(()))
+        self.waves, self.uses_waves = (_waves(x), _waves(y)), False
         self.starts, self.encoders = nn.ParameterList(), nn.ModuleList()
-        for directions in axes:
-            width = len(directions)
-            start = np.pad(directions[:, :count], ((0, 0), (0, SPARE_AXES + 1)))
+        for directions, waves, side in zip(axes, self.waves, (x, y), strict=True):
+            width, n_waves = len(directions), waves(side[:1]).shape[1]
+            start = np.pad(directions[:, :count], ((0, n_waves), (0, SPARE_AXES + 1)))
             self.starts.append(nn.Parameter(torch.tensor(start).float(), requires_grad=False))
             encoder = FastEncoder(width, len(rho) + 1, WIDTH, WIDTH, DEPTH, generator)
-            n_waves = 2 * len(FREQUENCIES) * width * (width <= MOST_WAVY)
             encoder.first.weight = nn.Parameter(pad(encoder.first.weight.data, (0, n_waves)))
             encoder.shortcut.weight = nn.Parameter(torch.zeros(len(rho) + 1, width + n_waves))
             nn.init.normal_(encoder.last.weight[count:-1], std=0.3, generator=generator)
@@ -62,8 +60,11 @@ class Critic(nn.Module):
 
     def inputs(self, x: np.ndarray, y: np.ndarray) -> tuple[Tensor, Tensor]:
         first, second = (
-            to_device(view(table).astype(np.float32), self.paces.device)
-            for view, table in zip(self.views, (x, y), strict=True)
+            to_device(
+                np.hstack([view(table), self.uses_waves * waves(table)], dtype=np.float32),
+                self.paces.device,
+            )
+            for view, waves, table in zip(self.views, self.waves, (x, y), strict=True)
         )
         return first, second
 
@@ -71,7 +72,7 @@ class Critic(nn.Module):
         """For standard Gaussians u and v with correlation tanh(t), the log-ratio is
         ``log cosh t - (u sinh t - v cosh t) ** 2 / 2 + v ** 2 / 2``."""
         first, second = (
-            inputs @ start + self.paces * encoder(self._with_waves(inputs))
+            inputs @ start + self.paces * encoder(inputs)
             for inputs, start, encoder in zip((x, y), self.starts, self.encoders, strict=True)
         )
         u, v, angles = first[:, :-1], second[:, :-1], CORRELATION_PACE * self.angles
@@ -80,8 +81,14 @@ class Critic(nn.Module):
         z, z_tilde = u * (angles.sinh() / 2**0.5), v * (angles.cosh() / 2**0.5)
         return contrast(z, z_tilde, 2.0, alpha, alpha_tilde, "second", None, "distance", 1.0)
 
-    def _with_waves(self, inputs: Tensor) -> Tensor:
-        if inputs.shape[1] > MOST_WAVY:
-            return inputs
-        angles = torch.cat([frequency * inputs for frequency in FREQUENCIES], 1)
-        return torch.cat([inputs, self.waves * angles.sin(), self.waves * angles.cos()], 1)
+
+def _waves(table: np.ndarray) -> View:
+    """Of the columns as they are, since a rotation would blend their patterns."""
+    mean, deviation = table.mean(0, dtype=np.float64), table.std(0, dtype=np.float64)
+    rates = np.multiply.outer(FREQUENCIES, 1 / np.where(deviation > 0, deviation, np.inf))
+
+    def of_rows(rows: np.ndarray) -> np.ndarray:
+        angles = ((rows - mean)[:, None] * rates).reshape(len(rows), -1)
+        return np.hstack([np.sin(angles), np.cos(angles)])
+
+    return of_rows if table.shape[1] <= MOST_WAVY else lambda rows: rows[:, :0]

@@ -60,7 +60,6 @@ def fit_critic(
     starts = (Critic(pair, *trained, generator).to(device) for pair in choices)
     critic = max(starts, key=lambda one: _nats(one, one.inputs(*stopping), "infonce")[0])
     inputs, held_out = critic.inputs(*trained), critic.inputs(*stopping)
-    seen = inputs[0][: len(held_out[0])], inputs[1][: len(held_out[0])]
 
     def losses(equation: Callable[[Contrast], Tensor]) -> Iterator[Tensor]:
         while True:
@@ -69,6 +68,7 @@ def fit_critic(
 
     def train(name: str, count: int, learning_rate: float) -> bool:
         def evaluate() -> tuple[float, float]:
+            seen = inputs[0][: len(held_out[0])], inputs[1][: len(held_out[0])]
             unseen, known = (_nats(critic, rows, name)[0] for rows in (held_out, seen))
             return unseen / math.log(2), known / math.log(2)
 
@@ -94,7 +94,8 @@ def fit_critic(
     n_rounds = max(2, math.ceil((steps - own) / ROUND))
     count = (steps - own) // n_rounds
     train("infonce", count, LEARNING_RATE)
-    critic.waves.fill_(1)
+    critic.uses_waves = True
+    inputs, held_out = critic.inputs(*trained), critic.inputs(*stopping)
     is_rising = all(train("infonce", count, LEARNING_RATE / 3) for _ in range(n_rounds - 1))
     if own:
         _normalise(critic, inputs)
