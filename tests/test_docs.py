@@ -41,8 +41,15 @@ def public_callables():
                 )
                 for member, method in members:
                     is_ours = (getattr(method, "__module__", "") or "").startswith("unbraid")
-                    if is_ours and not member.startswith(("_", "extra_repr")):
+                    is_own = is_ours and not is_a_librarys_interface(public, member)
+                    if is_own and not member.startswith(("_", "extra_repr")):
                         yield f"{name}.{member}", method
+
+
+def is_a_librarys_interface(kind, member):
+    """An abstract method of another library's class, which that library documents."""
+    bases = [base for base in kind.__mro__ if not base.__module__.startswith("unbraid")]
+    return any(member in getattr(base, "__abstractmethods__", ()) for base in bases)
 
 
 def documented_names(docstring, *titles):
