@@ -65,6 +65,7 @@ class _Predictive(OnPolicyAlgorithm):
         )
 
     def train(self) -> None:
+        """One update, on the latest rollout."""
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
         buffer, features, states = self.rollout_buffer, list[Tensor](), list[Tensor]()
