@@ -35,12 +35,10 @@ def check_positive(name: str, value: object) -> float:
 
 def check_betas(beta: Any, n_axes: int) -> tuple[float, ...]:
     """One exponent per axis, from one for all or one for each."""
-    if isinstance(beta, float | int):  # torch.compile cannot ask a number for its attributes
-        return (check_positive("beta", beta),) * n_axes
-    if getattr(beta, "requires_grad", False):
-        raise InputError("beta gets no gradient here. Pass plain numbers, or beta.detach().")
-    if hasattr(beta, "tolist"):
-        beta = beta.tolist()
+    if not isinstance(beta, float | int):  # torch.compile cannot ask a number for its attributes
+        if getattr(beta, "requires_grad", False):
+            raise InputError("beta gets no gradient here. Pass plain numbers, or beta.detach().")
+        beta = beta.tolist() if hasattr(beta, "tolist") else beta
     if not isinstance(beta, list | tuple):
         return (check_positive("beta", beta),) * n_axes
     if len(beta) != n_axes:

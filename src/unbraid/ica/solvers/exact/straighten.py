@@ -7,7 +7,6 @@ volume, which a contrastive loss must infer from negatives; with many factors no
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -107,26 +106,28 @@ class _LayerSearch:
                 break
             best, best_bits = deepcopy(self.network), bits
         if best is not None and joint_steps:
-            self.network, rate = (
-                deepcopy(best),
-                recipe.slowdown_of_old_layers * recipe.learning_rate,
+            best = self._trained_together(
+                trainer, replace(stage, steps=joint_steps), best, best_bits
             )
-            stage = replace(stage, steps=joint_steps, learning_rate=rate)
-            with suppress(DivergenceError):
-                trainer.run(
-                    stage,
-                    self.network,
-                    Soap(self.network.parameters()),
-                    self._losses(),
-                    self._evaluate,
-                )
-                best = self.network if self._information() > best_bits else best
         if best is not None:
             self.network = best.requires_grad_(False)
             centres, directions, rho = self._slow_features()
             # A direction that is not slow at all keeps a tenth of its deviation.
             best.head.follow_with(centres[0], directions[0] * rho.clip(min=0.1))
         return best
+
+    def _trained_together(
+        self, trainer: Trainer, stage: Stage, start: Straightener, bits: float
+    ) -> Straightener:
+        """All layers at the old layers' rate; or ``start`` itself, unless that passes its bits."""
+        network = self.network = deepcopy(start)
+        rate = self.recipe.slowdown_of_old_layers * stage.learning_rate
+        stage, optimiser = replace(stage, learning_rate=rate), Soap(network.parameters())
+        try:
+            trainer.run(stage, network, optimiser, self._losses(), self._evaluate)
+            return network if self._information() > bits else start
+        except DivergenceError:
+            return start
 
     @torch.no_grad()
     def _new_layer(self) -> list[nn.Module]:
